@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.26)
+project(plait VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+
+find_package(LLVM 22.1 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Defines the library of the current top-level folder from the sources below
+# it. The folder's headers are reachable only through a link in an include
+# directory of its own, so a library cannot include one that it does not link.
+function(plait_add_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCLUDE" "")
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "${arg_EXCLUDE}")
+  endif()
+  add_library(plait_${folder} STATIC ${sources})
+  set(include ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${include})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include}/${folder} SYMBOLIC)
+  target_include_directories(plait_${folder} PUBLIC ${include})
+endfunction()
+
+add_subdirectory(ir)
+foreach(folder frontend transforms codegen utils test)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

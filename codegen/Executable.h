@@ -1,0 +1,49 @@
+#pragma once
+
+#include "codegen/Codegen.h"
+#include "codegen/runtime/Abi.h"
+
+namespace plait {
+
+/// A compiled model in this process, from the JIT or from a library.
+class Executable {
+public:
+  static std::shared_ptr<const Executable>
+  fromProgram(std::shared_ptr<const Program> program);
+  static std::shared_ptr<const Executable> fromLibrary(StringRef path);
+  ~Executable();
+
+  ArrayRef<Port> inputs() const;
+  ArrayRef<Port> outputs() const;
+
+private:
+  friend class Context;
+  struct State;
+  explicit Executable(std::unique_ptr<State> state);
+  std::unique_ptr<State> state;
+};
+
+/// The threads and the memory for one call at a time.
+class Context {
+public:
+  /// Zero threads stands for all cores.
+  Context(std::shared_ptr<const Executable> executable, int threads);
+  Context(const Context &) = delete;
+  Context &operator=(const Context &) = delete;
+  ~Context();
+
+  /// `net_run` of the C interface, but a failure throws.
+  void run(const plait_input *inputs, plait_output *outputs);
+  /// The same, into tensors that belong to the caller.
+  std::vector<Tensor> run(ArrayRef<Tensor> inputs);
+
+  /// Times each kernel call of the runs that follow.
+  void startProfile();
+  std::vector<CallProfile> profile() const;
+
+private:
+  std::shared_ptr<const Executable> executable;
+  void *handle;
+};
+
+} // namespace plait

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ir/Module.h"
+
+namespace plait {
+
+struct ImportOptions {
+  /// Fixes the shape of an input, overriding what the file declares.
+  std::map<std::string, std::vector<int64_t>> shapes;
+  /// Fixes a named dimension wherever it appears.
+  std::map<std::string, int64_t> dims;
+  /// Makes an input a constant.
+  std::map<std::string, Tensor> bind;
+};
+
+/// Imports a `.onnx` or `.onnxtxt` file as the function `main`.
+std::unique_ptr<Module> importOnnxFile(StringRef path,
+                                       const ImportOptions &options = {});
+
+/// Imports a serialized model, whose external data is in `folder`.
+std::unique_ptr<Module> importOnnxBytes(StringRef bytes, StringRef folder,
+                                        const ImportOptions &options = {});
+
+/// Imports a model in ONNX's text format.
+std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
+                                       StringRef folder,
+                                       const ImportOptions &options = {});
+
+/// Reads a serialized `TensorProto`, and gives its name and value.
+std::pair<std::string, Tensor> readOnnxTensor(StringRef path);
+
+} // namespace plait

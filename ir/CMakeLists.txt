@@ -1,0 +1,3 @@
+plait_add_library(ir)
+target_include_directories(plait_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
+target_link_libraries(plait_ir PUBLIC LLVM Threads::Threads)
