@@ -1,0 +1,43 @@
+"""Configures the lit tests. Run them from the top folder, after a build:
+
+    /usr/lib/llvm-22/bin/lit -sv build/test                 # all of them
+    /usr/lib/llvm-22/bin/lit -sv build/test --filter REGEX  # some, by path
+
+RUN lines find `plait`, `plait-opt` and LLVM's tools (FileCheck, not, count,
+split-file) on the path. `%python` imports this build's `plait`, `%cc` is the C
+compiler and `%root` is the top source folder. `REQUIRES: avx2` and
+`REQUIRES: avx512` select hosts that can run such code.
+"""
+
+import os
+import platform
+from pathlib import Path
+
+import lit.formats
+
+tests = Path(__file__).parent
+build = Path(config.plait_build_dir)
+
+config.name = "plait"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".plait", ".onnxtxt", ".test"]
+config.excludes = ["Inputs", "python", "unit"]
+config.test_source_root = str(tests)
+config.test_exec_root = str(build / "test")
+
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), config.llvm_tools_dir, config.environment["PATH"]]
+)
+config.environment["PYTHONPATH"] = str(build / "python")
+
+config.substitutions += [
+    ("%python", config.python),
+    ("%cc", config.c_compiler),
+    ("%root", str(tests.parent)),
+]
+
+cpu_flags = Path("/proc/cpuinfo").read_text().split()
+config.available_features.add(platform.machine())
+for feature, flag in [("avx2", "avx2"), ("avx512", "avx512vl")]:
+    if flag in cpu_flags:
+        config.available_features.add(feature)

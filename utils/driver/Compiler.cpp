@@ -1,0 +1,111 @@
+#include "utils/driver/Compiler.h"
+
+#include "codegen/Executable.h"
+#include "ir/text/Text.h"
+#include "ir/verify/Verifier.h"
+#include "transforms/Passes.h"
+#include "utils/driver/Load.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+#include "llvm/Support/xxhash.h"
+
+namespace plait {
+namespace {
+
+/// An answer depends only on the seed and the question, so it is the same in
+/// whatever order, and on whatever thread, the questions come.
+Chooser shuffledChooser(uint64_t seed) {
+  return [seed](StringRef site, StringRef name, ArrayRef<int64_t> candidates,
+                int64_t preferred) {
+    std::vector<int64_t> answers = candidates;
+    if (!llvm::is_contained(answers, preferred))
+      answers.push_back(preferred);
+    uint64_t hash = llvm::xxh3_64bits(format("{0} {1} {2}", seed, name, site));
+    return answers[hash % answers.size()];
+  };
+}
+
+/// Compiles for the host, whatever the model's target is, and runs.
+std::vector<Tensor> evaluateNatively(Module &module) {
+  PassContext host{.target = targetFor(), .precise = true};
+  // All of the module is constant, so folding would only come back here.
+  for (const Pass *pass : pipelineTo(Stage::Lowered))
+    if (pass->run != foldConstants && pass->run != hoistConstants)
+      pass->run(module, host);
+  auto program = generateCode(module, {host.target});
+  return Context(Executable::fromProgram(program), 0).run({});
+}
+
+std::vector<Script> readScripts(StringRef path) {
+  std::unique_ptr<Module> file = parseModule(readSource(path));
+  if (!file->funcs().empty() || !file->kernels().empty())
+    fail({},
+         "'{0}' defines functions or kernels, but a schedule file holds "
+         "only 'schedule' scripts",
+         path);
+  return std::move(file->scripts);
+}
+
+} // namespace
+
+PassContext contextFor(const CompileOptions &options) {
+  PassContext context{.target = targetFor(options.cpu),
+                      .precise = options.precise,
+                      .evaluator = evaluateNatively};
+  if (options.threads > 0)
+    context.target.threads = options.threads;
+  if (options.shuffle)
+    context.chooser = shuffledChooser(*options.shuffle);
+  return context;
+}
+
+Compiler::Compiler(StringRef path, const CompileOptions &options)
+    : Compiler([&] { return loadModel(path, options); }, options) {}
+
+Compiler::Compiler(std::shared_ptr<const SourceFile> source,
+                   const CompileOptions &options)
+    : Compiler([&] { return loadModel(source, options); }, options) {}
+
+Compiler::Compiler(function_ref<std::unique_ptr<Module>()> load,
+                   const CompileOptions &options)
+    : context(contextFor(options)) {
+  steps.step("load", [&] { module = load(); });
+  if (!options.schedule.empty())
+    llvm::append_range(module->scripts, readScripts(options.schedule));
+  steps.step("verify", [&] { verify(*module); });
+}
+
+void Compiler::run(ArrayRef<const Pass *> pipeline) {
+  for (; passesDone < pipeline.size(); ++passesDone) {
+    const Pass &pass = *pipeline[passesDone];
+    steps.step(pass.name, [&] { pass.run(*module, context); });
+    if (pass.run == scheduleKernels)
+      steps.step("verify", [&] { verify(*module); });
+  }
+}
+
+const Module &Compiler::lowerTo(Stage stage) {
+  run(pipelineTo(stage));
+  return *module;
+}
+
+std::vector<Script> Compiler::schedules() {
+  std::vector<const Pass *> pipeline = pipelineTo(Stage::Scheduled);
+  while (pipeline.back()->run != scheduleKernels)
+    pipeline.pop_back();
+  std::vector<Script> scripts = module->scripts;
+  llvm::SaveAndRestore recording(context.defaultScripts, &scripts);
+  run(pipeline);
+  return scripts;
+}
+
+std::shared_ptr<const Program> Compiler::generate() {
+  lowerTo(Stage::Lowered);
+  std::shared_ptr<const Program> program;
+  auto advance = [&](size_t done, size_t total) { steps.advance(done, total); };
+  steps.step("generate-code",
+             [&] { program = generateCode(*module, {target(), advance}); });
+  return program;
+}
+
+} // namespace plait

@@ -1,0 +1,114 @@
+// What the command lines of `plait` and `plait-opt` share. It is all inline so
+// that each tool compiles CLI11 once.
+
+#pragma once
+
+#include "utils/driver/Compiler.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+namespace plait {
+
+enum ExitStatus : uint8_t { Success = 0, Refused = 1, WrongUsage = 2 };
+
+/// Adds a repeatable option `NAME=VALUE`, for which `take` returns whether the
+/// value is well formed.
+inline CLI::Option *addAssignments(
+    CLI::App &app, const std::string &flag, const std::string &form,
+    const std::string &help,
+    const std::function<bool(const std::string &, StringRef)> &take) {
+  auto takeAll = [=](const std::vector<std::string> &arguments) {
+    for (StringRef argument : arguments) {
+      auto [name, value] = argument.rsplit('=');
+      if (!argument.contains('=') || !take(name.str(), value))
+        throw CLI::ValidationError(
+            flag, format("expected {0}, found '{1}'", form, argument));
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(flag, takeAll, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+inline bool parseSize(StringRef text, int64_t &size) {
+  return !text.getAsInteger(10, size) && size >= 0;
+}
+
+inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
+  addAssignments(app, "--shape", "NAME=1x3x224x224", "Fix an input's shape",
+                 [&](const std::string &name, StringRef text) {
+                   std::vector<int64_t> &shape = options.shapes[name] = {};
+                   return text.empty() ||
+                          llvm::all_of(llvm::split(text, 'x'), [&](auto size) {
+                            return parseSize(size, shape.emplace_back());
+                          });
+                 });
+  addAssignments(app, "--dim", "NAME=SIZE", "Fix a named dimension",
+                 [&](const std::string &name, StringRef text) {
+                   return parseSize(text, options.dims[name]);
+                 });
+  app.add_option("--threads", options.threads, "Threads (default: all cores)")
+      ->type_name("N")
+      ->check(CLI::Range(0, maxThreads).description(""));
+  app.add_option("--cpu", options.cpu, "LLVM's name of a CPU (default: host)")
+      ->type_name("NAME");
+  app.add_flag("--precise", options.precise,
+               "Allow no change of algorithm, such as Winograd's");
+  app.add_option("--shuffle", options.shuffle,
+                 "Answer every heuristic at random, for testing")
+      ->type_name("SEED");
+}
+
+/// Runs `work`, and reports its error if it has one.
+inline ExitStatus reportErrors(function_ref<void()> work) {
+  std::string message;
+  try {
+    work();
+    return Success;
+  } catch (const Error &error) {
+    message = error.what();
+  } catch (const std::bad_alloc &) {
+    message = "error: out of memory";
+  } catch (const std::exception &error) {
+    message = format("error: internal fault: {0}", error.what());
+  }
+  llvm::outs().flush();
+  llvm::errs() << StringRef(message).rtrim('\n') << "\n";
+  return Refused;
+}
+
+/// Parses the command line, calls `work` and gives the status of the process.
+inline int runTool(CLI::App &app, int argc, char **argv,
+                   function_ref<ExitStatus()> work) {
+  // A closed pipe or a file size limit then fails a write instead of killing.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  app.set_version_flag("--version", app.get_name() + " " PLAIT_VERSION);
+  app.failure_message([](const CLI::App *, const CLI::Error &error) {
+    return format("error: {0}\nRun with --help for the options.\n",
+                  error.what());
+  });
+  ExitStatus status = Success;
+  ExitStatus outer = reportErrors([&] {
+    try {
+      app.parse(argc, argv);
+      status = work();
+    } catch (const CLI::ParseError &error) {
+      status = app.exit(error) == 0 ? Success : WrongUsage;
+    }
+  });
+  llvm::outs().flush();
+  std::error_code error = llvm::outs().error();
+  llvm::outs().clear_error();
+  if (error && error != std::errc::broken_pipe) {
+    llvm::errs() << "error: cannot write the output: " << error.message()
+                 << "\n";
+    return Refused;
+  }
+  return std::max(status, outer);
+}
+
+} // namespace plait
