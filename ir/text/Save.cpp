@@ -1,0 +1,36 @@
+#include "ir/support/Output.h"
+#include "ir/text/Printer.h"
+#include "ir/text/Text.h"
+#include "ir/text/Weights.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Path.h"
+
+namespace plait {
+
+void saveModule(const Module &module, StringRef path) {
+  WeightsWriter weights;
+  std::string text;
+  llvm::raw_string_ostream textStream(text);
+  printModule(module, &weights, textStream);
+  if (weights.empty())
+    return writeFile(path, [&](llvm::raw_ostream &os) { os << text; });
+
+  llvm::SmallString<128> weightsPath(path);
+  llvm::sys::path::replace_extension(weightsPath, "weights");
+  if (isStream(path) || weightsPath == path)
+    fail({},
+         "there is no place beside '{0}' for the module's large constants; "
+         "write it to a file such as model.plait",
+         path);
+
+  // The text appears only once its weights are there.
+  writeFile(path, [&](llvm::raw_ostream &os) {
+    os << "weights " << quoted(llvm::sys::path::filename(weightsPath))
+       << " hash " << quoted(weights.hash()) << "\n\n"
+       << text;
+    writeFile(weightsPath, [&](llvm::raw_ostream &os) { weights.write(os); });
+  });
+}
+
+} // namespace plait
