@@ -21,7 +21,7 @@ file(CONFIGURE OUTPUT missing.ld CONTENT "${script}")
 target_link_options(plait_utils PUBLIC LINKER:--unresolved-symbols=ignore-all
                     LINKER:-z,lazy ${CMAKE_CURRENT_BINARY_DIR}/missing.ld)
 
-foreach(tool plait-opt)
+foreach(tool plait plait-opt)
   add_executable(${tool} tools/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE plait_utils CLI11::CLI11)
   target_compile_definitions(${tool} PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")

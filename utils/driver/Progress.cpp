@@ -35,14 +35,14 @@ void Progress::advance(size_t done, size_t total) {
   setStatus(format("{0} {1}/{2}", stepName, done, total));
 }
 
-void Progress::printTimes(llvm::raw_ostream &os) const {
+std::string Progress::report() const {
   double total = 0;
   for (const auto &[name, seconds] : times)
     total += seconds;
-  os << "  seconds   share  step\n";
+  std::string table = "  seconds   share  step\n";
   for (const auto &[name, seconds] : times)
-    os << format("{0,9:f3} {1,7:p1}  {2}\n", seconds, seconds / total, name);
-  os << format("{0,9:f3} {1,7:p1}  total\n", total, 1.0);
+    table += format("{0,9:f3} {1,7:p1}  {2}\n", seconds, seconds / total, name);
+  return table + format("{0,9:f3} {1,7:p1}  total\n", total, 1.0);
 }
 
 void Progress::setStatus(std::string text) {

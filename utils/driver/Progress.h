@@ -24,8 +24,8 @@ public:
   /// Says how far the present step is. Any thread may call this.
   void advance(size_t done, size_t total);
 
-  /// Prints the time of each step so far, in order.
-  void printTimes(llvm::raw_ostream &os) const;
+  /// A table of the time of each step so far, in order.
+  std::string report() const;
 
 private:
   using Clock = std::chrono::steady_clock;

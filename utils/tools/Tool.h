@@ -4,6 +4,7 @@
 #pragma once
 
 #include "utils/driver/Compiler.h"
+#include "utils/driver/Inputs.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -14,23 +15,30 @@ namespace plait {
 
 enum ExitStatus : uint8_t { Success = 0, Refused = 1, WrongUsage = 2 };
 
-/// Adds a repeatable option `NAME=VALUE`, for which `take` returns whether the
+/// Adds an option that takes one value each time that it is given.
+inline void
+addRepeated(CLI::App &app, const std::string &flag, const std::string &form,
+            const std::string &help,
+            const std::function<void(const std::vector<std::string> &)> &take) {
+  app.add_option_function(flag, take, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+/// Adds a repeated option `NAME=VALUE`, for which `take` returns whether the
 /// value is well formed.
-inline CLI::Option *addAssignments(
+inline void addAssignments(
     CLI::App &app, const std::string &flag, const std::string &form,
     const std::string &help,
     const std::function<bool(const std::string &, StringRef)> &take) {
-  auto takeAll = [=](const std::vector<std::string> &arguments) {
+  addRepeated(app, flag, form, help, [=](const auto &arguments) {
     for (StringRef argument : arguments) {
       auto [name, value] = argument.rsplit('=');
       if (!argument.contains('=') || !take(name.str(), value))
         throw CLI::ValidationError(
             flag, format("expected {0}, found '{1}'", form, argument));
     }
-  };
-  return app.add_option_function<std::vector<std::string>>(flag, takeAll, help)
-      ->type_name(form)
-      ->allow_extra_args(false);
+  });
 }
 
 inline bool parseSize(StringRef text, int64_t &size) {
@@ -50,6 +58,13 @@ inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
                  [&](const std::string &name, StringRef text) {
                    return parseSize(text, options.dims[name]);
                  });
+  addRepeated(app, "--bind", "NAME=FILE",
+              "Make an input a constant, from .npy, .npz or .pb",
+              [&](const auto &arguments) {
+                options.bind = readFeeds(arguments);
+                if (options.bind.contains(""))
+                  throw CLI::ValidationError("--bind", "expected NAME=FILE");
+              });
   app.add_option("--threads", options.threads, "Threads (default: all cores)")
       ->type_name("N")
       ->check(CLI::Range(0, maxThreads).description(""));

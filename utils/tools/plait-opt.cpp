@@ -62,7 +62,7 @@ public:
     if (options.output == "-" || (status == Success && !savesModule()))
       writeOutput(options.output, {text});
     if (options.timePasses)
-      progress.printTimes(llvm::errs());
+      llvm::errs() << progress.report();
     return status;
   }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "codegen/Codegen.h"
+
+namespace plait {
+
+/// One line: the name, the type, and the elements, or of a larger tensor its
+/// range, mean and first elements.
+std::string summarize(StringRef name, const Tensor &tensor);
+
+/// Writes each tensor as a `.npy` file in `folder`, which is made if need be,
+/// and returns the paths. They follow the outputs' names as far as is safe,
+/// and differ even where a file system ignores case.
+std::vector<std::string>
+saveOutputs(ArrayRef<Port> outputs, ArrayRef<Tensor> tensors, StringRef folder);
+
+} // namespace plait

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/support/Error.h"
+
+namespace plait {
+
+/// Calls `visit` with the name and the content of each member of a ZIP or
+/// ZIP64 archive, stored or deflated. Errors call the archive `label`.
+void forEachZipMember(
+    StringRef archive, StringRef label,
+    function_ref<void(StringRef name, StringRef content)> visit);
+
+} // namespace plait

@@ -1,0 +1,226 @@
+// The driver: compiles, runs and times models.
+
+#include "ir/text/Text.h"
+#include "utils/driver/Bench.h"
+#include "utils/driver/Files.h"
+#include "utils/driver/Outputs.h"
+#include "utils/tools/Tool.h"
+
+using namespace plait;
+
+namespace {
+
+struct Options {
+  CompileOptions compile;
+  std::string model;
+  bool timePasses = false;
+
+  std::string output;
+  std::string emit;
+  std::string prefix;
+
+  std::vector<std::string> inputs;
+  bool randomInputs = false;
+  std::string outputFolder;
+
+  double seconds = 1;
+  bool profile = false;
+  bool json = false;
+};
+
+const std::map<std::string, Stage> moduleStages = {
+    {"graph", Stage::Graph},
+    {"loops", Stage::Loops},
+    {"scheduled", Stage::Scheduled},
+};
+
+void withCompiler(const Options &options, function_ref<void(Compiler &)> work) {
+  std::string times;
+  {
+    // The progress line goes away with the compiler, so printing waits.
+    Compiler compiler(options.model, options.compile);
+    work(compiler);
+    times = compiler.progress().report();
+  }
+  if (options.timePasses)
+    llvm::errs() << times;
+}
+
+void printStage(Compiler &compiler, const std::string &stage,
+                llvm::raw_ostream &os) {
+  if (moduleStages.contains(stage))
+    return print(compiler.lowerTo(moduleStages.at(stage)), os);
+  if (stage == "schedule") {
+    llvm::ListSeparator separator("\n");
+    for (const Script &script : compiler.schedules())
+      print(script, os << separator);
+    return;
+  }
+  const Module &module = compiler.lowerTo(Stage::Lowered);
+  compiler.progress().step("generate-code", [&] {
+    (stage == "llvm" ? printLlvm : printAssembly)(module, compiler.target(),
+                                                  os);
+  });
+}
+
+void emitStage(const Options &options) {
+  auto stage = moduleStages.find(options.emit);
+  if (stage != moduleStages.end() && options.output.ends_with(".plait"))
+    return withCompiler(options, [&](Compiler &compiler) {
+      saveModule(compiler.lowerTo(stage->second), options.output);
+    });
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  withCompiler(options, [&](Compiler &compiler) {
+    printStage(compiler, options.emit, os);
+  });
+  writeOutput(options.output.empty() ? "-" : options.output, {text});
+}
+
+void compileCommand(const Options &options) {
+  if (!options.emit.empty())
+    return emitStage(options);
+  if (!options.output.ends_with(".so"))
+    throw CLI::ValidationError(
+        "give -o NAME.so for a library, or --emit STAGE");
+  withCompiler(options, [&](Compiler &compiler) {
+    std::shared_ptr<const Program> program = compiler.generate();
+    compiler.progress().step(
+        "link", [&] { saveLibrary(*program, options.output, options.prefix); });
+  });
+}
+
+std::shared_ptr<const Executable> loadExecutable(const Options &options,
+                                                 const CLI::App &command) {
+  if (options.model.ends_with(".so")) {
+    for (const char *flag : {"--bind", "--cpu", "--precise", "--shuffle",
+                             "--schedule", "--time-passes"})
+      if (command.count(flag) > 0)
+        throw CLI::ValidationError(flag, "a library is already compiled");
+    return Executable::fromLibrary(options.model);
+  }
+  std::shared_ptr<const Executable> executable;
+  withCompiler(options, [&](Compiler &compiler) {
+    executable = Executable::fromProgram(compiler.generate());
+  });
+  return executable;
+}
+
+/// A model that is ready to run, and what to run it on.
+struct Job {
+  std::shared_ptr<const Executable> executable;
+  std::vector<Tensor> inputs;
+
+  Job(const Options &options, const CLI::App &command, bool makesUpInputs) {
+    // A bad file is reported before the compile, not after it.
+    Feeds feeds = readFeeds(options.inputs);
+    executable = loadExecutable(options, command);
+    auto makeUp = [&](const Port &input) {
+      if (!makesUpInputs)
+        refuseMissingInput(input);
+      return randomInput(input, options.compile);
+    };
+    inputs = orderFeeds(executable->inputs(), std::move(feeds), makeUp);
+  }
+};
+
+void runCommand(const Options &options, const CLI::App &command) {
+  Job job(options, command, options.randomInputs);
+  ArrayRef<Port> outputs = job.executable->outputs();
+  std::vector<Tensor> results =
+      Context(job.executable, options.compile.threads).run(job.inputs);
+  std::vector<std::string> paths;
+  if (!options.outputFolder.empty())
+    paths = saveOutputs(outputs, results, options.outputFolder);
+  for (size_t i = 0; i < results.size(); ++i)
+    llvm::outs() << summarize(outputs[i].name, results[i])
+                 << (paths.empty() ? "" : "  -> " + paths[i]) << "\n";
+}
+
+void benchCommand(const Options &options, const CLI::App &command) {
+  Job job(options, command, /*makesUpInputs=*/true);
+  Measurement measurement =
+      measure(job.executable, job.inputs, options.compile.threads,
+              options.seconds, options.profile);
+  (options.json ? printJson : printTable)(measurement, llvm::outs());
+}
+
+CLI::App &addCommand(CLI::App &app, const std::string &name,
+                     const std::string &summary, Options &options) {
+  CLI::App &command = *app.add_subcommand(name, summary);
+  bool runs = name != "compile";
+  command
+      .add_option("MODEL", options.model,
+                  runs ? "A .onnx, .onnxtxt, .plait or .so file"
+                       : "A .onnx, .onnxtxt or .plait file")
+      ->type_name("")
+      ->required();
+  if (runs)
+    addRepeated(command, "-i,--input", "[NAME=]FILE",
+                "Read inputs from .npy, .npz or .pb",
+                [&](const auto &arguments) { options.inputs = arguments; });
+  addCompileOptions(command, options.compile);
+  command
+      .add_option("--schedule", options.compile.schedule,
+                  "Apply this file's schedule scripts")
+      ->type_name("FILE");
+  command.add_flag("--time-passes", options.timePasses,
+                   "Report the time of each step of the compile");
+  return command;
+}
+
+void addCompile(CLI::App &app, Options &options) {
+  CLI::App &command = addCommand(
+      app, "compile", "Write a shared library, or print a stage", options);
+  command
+      .add_option("-o", options.output,
+                  "NAME.so, with NAME.h beside it; or where --emit writes")
+      ->type_name("FILE");
+  CLI::Option *emit =
+      command.add_option("--emit", options.emit, "Print this stage instead")
+          ->type_name("STAGE")
+          ->check(CLI::IsMember(
+              {"graph", "loops", "schedule", "scheduled", "llvm", "asm"}));
+  command
+      .add_option("--prefix", options.prefix,
+                  "What the C functions start with (default: NAME)")
+      ->type_name("NAME")
+      ->excludes(emit);
+  command.callback([&] { compileCommand(options); });
+}
+
+void addRun(CLI::App &app, Options &options) {
+  CLI::App &command =
+      addCommand(app, "run", "Run a model and show its outputs", options);
+  command.add_flag("--random-inputs", options.randomInputs,
+                   "Make up the inputs that are not given");
+  command
+      .add_option("--output-dir", options.outputFolder,
+                  "Save each output here as .npy")
+      ->type_name("DIR");
+  command.callback([&] { runCommand(options, command); });
+}
+
+void addBench(CLI::App &app, Options &options) {
+  CLI::App &command = addCommand(
+      app, "bench", "Time a model, on random inputs by default", options);
+  command.add_option("--seconds", options.seconds, "How long (default: 1)")
+      ->type_name("S")
+      ->check(CLI::Range(0.0, 3600.0).description(""));
+  command.add_flag("--profile", options.profile, "Time each kernel too");
+  command.add_flag("--json", options.json, "Print JSON");
+  command.callback([&] { benchCommand(options, command); });
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  Options options;
+  CLI::App app("Compiles ONNX models to native code.", "plait");
+  app.require_subcommand(1);
+  addCompile(app, options);
+  addRun(app, options);
+  addBench(app, options);
+  // Parsing calls the chosen command.
+  return runTool(app, argc, argv, [] { return Success; });
+}
