@@ -1,0 +1,46 @@
+#include "transforms/Passes.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait {
+namespace {
+
+constexpr Pass passes[] = {
+    {"inline-funcs", "Replace calls of functions by their bodies", inlineFuncs},
+};
+
+/// The passes that lead to each stage from the one before.
+const std::vector<StringRef> pipeline[] = {
+    // Stage::Graph
+    {"inline-funcs", "fold", "simplify", "choose-layouts", "choose-algorithms",
+     "fold", "simplify"},
+    // Stage::Loops
+    {"fuse"},
+    // Stage::Scheduled
+    {"apply-schedules", "schedule", "hoist-constants", "fold",
+     "compact-buffers"},
+    // Stage::Lowered. Planning comes first, since only blocks show which
+    // kernels can work in place.
+    {"plan-memory", "lower-blocks", "peel", "unroll", "vectorize"},
+};
+
+} // namespace
+
+ArrayRef<Pass> allPasses() { return passes; }
+
+const Pass *findPass(StringRef name) {
+  const Pass *found = llvm::find_if(
+      passes, [&](const Pass &pass) { return pass.name == name; });
+  return found == std::end(passes) ? nullptr : found;
+}
+
+std::vector<const Pass *> pipelineTo(Stage last) {
+  std::vector<const Pass *> result;
+  for (size_t stage = 0; stage <= static_cast<size_t>(last); ++stage)
+    for (StringRef name : pipeline[stage])
+      if (const Pass *pass = findPass(name))
+        result.push_back(pass);
+  return result;
+}
+
+} // namespace plait

@@ -1,0 +1,71 @@
+#include "transforms/graph/Constness.h"
+
+#include "transforms/graph/GraphUtils.h"
+
+namespace plait {
+namespace {
+
+/// Results beyond both limits are left to the running program.
+constexpr double maxFreeBytes = 16 << 20;
+constexpr double maxGrowth = 16;
+
+bool isStatic(const Node &node) {
+  bool result = llvm::all_of(node.results(), [](const Value *value) {
+    return value->type.staticShape().has_value();
+  });
+  mapIndices(node.attributes, [&](const Index &index) {
+    result &= index.isConstant();
+    return index;
+  });
+  return result;
+}
+
+double totalBytes(ArrayRef<Value *> values) {
+  double total = 0;
+  for (const Value *value : values)
+    total += typicalBytes(value->type);
+  return total;
+}
+
+bool isWorthStoring(const Node &node) {
+  return totalBytes(node.results()) <=
+         std::max(maxFreeBytes, maxGrowth * totalBytes(node.operands()));
+}
+
+} // namespace
+
+Constness::Constness(const Module &module) {
+  for (const Func &func : module.funcs())
+    for (const Node *node : func.body.nodes())
+      add(*node);
+}
+
+void Constness::add(const Node &node) {
+  std::vector<bool> operands;
+  for (const Value *operand : node.operands())
+    operands.push_back(isConstant(operand));
+
+  bool constant = !llvm::is_contained(operands, false) && isStatic(node) &&
+                  isWorthStoring(node);
+  for (const Value *result : node.results()) {
+    if (constant)
+      computed.insert(result);
+    else
+      computed.erase(result);
+  }
+
+  if (!node.isCall())
+    return;
+  std::vector<bool> &inputs =
+      inputsByCallee.try_emplace(node.callee, operands).first->second;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = inputs[i] && operands[i];
+}
+
+std::vector<bool> Constness::constantInputs(const Kernel &kernel) const {
+  auto found = inputsByCallee.find(kernel.name);
+  return found == inputsByCallee.end() ? std::vector<bool>(kernel.inputs.size())
+                                       : found->second;
+}
+
+} // namespace plait
