@@ -10,13 +10,21 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
-find_package(LLVM 22.1 CONFIG REQUIRED)
+option(PLAIT_PYTHON "Build the Python package" ON)
+option(PLAIT_TESTS "Build the tests" ON)
+
+find_package(LLVM 22.1 CONFIG REQUIRED PATHS /usr/lib/llvm-22)
 find_package(Threads REQUIRED)
+if(PLAIT_PYTHON)
+  find_package(Python 3.11 REQUIRED
+               COMPONENTS Interpreter Development.Module NumPy)
+endif()
 
 # Defines the library of the current top-level folder from the sources below
 # it. The folder's headers are reachable only through a link in an include
@@ -35,8 +43,11 @@ function(plait_add_library folder)
 endfunction()
 
 add_subdirectory(ir)
-foreach(folder frontend transforms codegen utils test)
+foreach(folder frontend transforms codegen utils)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(PLAIT_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,5 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 

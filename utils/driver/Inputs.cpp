@@ -79,11 +79,15 @@ std::string typeOf(const Port &port) {
   return format("{0}[{1}]", port.dtype, llvm::join(sizes, ", "));
 }
 
-void refuseUnknownInput(ArrayRef<Port> inputs, StringRef name) {
+void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names) {
+  for (const Port &input : inputs)
+    names.erase(input.name);
+  if (names.empty())
+    return;
   std::vector<std::string> known;
   for (const Port &input : inputs)
     known.push_back(format("'{0}': {1}", input.name, typeOf(input)));
-  fail({}, "the model has no input '{0}'; it takes {1}", name,
+  fail({}, "the model has no input '{0}'; it takes {1}", *names.begin(),
        known.empty() ? "none" : llvm::join(known, ", "));
 }
 
@@ -118,11 +122,8 @@ std::vector<Tensor> orderFeeds(ArrayRef<Port> inputs, Feeds feeds,
            inputs.size());
     addFeed(feeds, inputs.front().name, nameless.mapped());
   }
-  Feeds unknown = feeds;
-  for (const Port &input : inputs)
-    unknown.erase(input.name);
-  if (!unknown.empty())
-    refuseUnknownInput(inputs, unknown.begin()->first);
+  auto names = llvm::make_first_range(feeds);
+  checkInputNames(inputs, {names.begin(), names.end()});
 
   std::vector<Tensor> ordered;
   for (const Port &input : inputs) {

@@ -8,7 +8,8 @@ namespace plait {
 /// `f32[batch, 3]`.
 std::string typeOf(const Port &port);
 
-[[noreturn]] void refuseUnknownInput(ArrayRef<Port> inputs, StringRef name);
+/// Throws unless each of `names` is an input.
+void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names);
 [[noreturn]] void refuseMissingInput(const Port &input);
 
 /// Tensors by name. One that a file gives no name has an empty one.
