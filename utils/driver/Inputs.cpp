@@ -1,6 +1,6 @@
 #include "utils/driver/Inputs.h"
 
-#include "utils/driver/Files.h"
+#include "utils/driver/Load.h"
 #include "utils/driver/Npy.h"
 #include "utils/driver/Zip.h"
 

@@ -1,7 +1,6 @@
 #include "utils/driver/Load.h"
 
 #include "ir/text/Text.h"
-#include "utils/driver/Files.h"
 #include "utils/driver/Specialize.h"
 
 #include "llvm/Support/Path.h"
@@ -27,6 +26,14 @@ Format formatOf(const SourceFile &source) {
 }
 
 } // namespace
+
+std::unique_ptr<llvm::MemoryBuffer> readInput(StringRef path) {
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(
+      path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!buffer)
+    fail({}, "cannot read '{0}': {1}", path, buffer.getError().message());
+  return std::move(*buffer);
+}
 
 std::shared_ptr<const SourceFile> readSource(StringRef path) {
   return std::make_shared<SourceFile>(

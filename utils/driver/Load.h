@@ -2,6 +2,8 @@
 
 #include "frontend/Import.h"
 
+#include "llvm/Support/MemoryBuffer.h"
+
 namespace plait {
 
 /// Reads a `.onnx`, `.onnxtxt` or `.plait` file, or the standard input for
@@ -14,6 +16,7 @@ std::unique_ptr<Module> loadModel(std::shared_ptr<const SourceFile> source,
                                   const ImportOptions &options);
 
 /// The whole of a file, or of the standard input for `-`.
+std::unique_ptr<llvm::MemoryBuffer> readInput(StringRef path);
 std::shared_ptr<const SourceFile> readSource(StringRef path);
 
 } // namespace plait

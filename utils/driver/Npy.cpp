@@ -1,7 +1,7 @@
 #include "utils/driver/Npy.h"
 
 #include "ir/support/Names.h"
-#include "utils/driver/Files.h"
+#include "ir/support/Output.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
@@ -228,9 +228,10 @@ void saveNpy(const Tensor &tensor, StringRef path) {
   text.resize(llvm::alignTo(start + text.size() + 1, 64) - start, ' ');
   text.back() = '\n';
   endian::write16le(&prefix[2], text.size());
-  writeOutput(path, {magic, StringRef(prefix.data(), prefix.size()), text,
-                     StringRef(static_cast<const char *>(tensor.data()),
-                               tensor.bytes())});
+  writeFile(path, [&](llvm::raw_ostream &os) {
+    os << magic << StringRef(prefix.data(), prefix.size()) << text;
+    os.write(static_cast<const char *>(tensor.data()), tensor.bytes());
+  });
 }
 
 } // namespace plait

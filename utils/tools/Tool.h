@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "ir/support/Output.h"
 #include "utils/driver/Compiler.h"
 #include "utils/driver/Inputs.h"
 
@@ -75,6 +76,14 @@ inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
   app.add_option("--shuffle", options.shuffle,
                  "Answer every heuristic at random, for testing")
       ->type_name("SEED");
+}
+
+/// `runTool` checks the standard output, whose reader may leave early.
+inline void writeText(StringRef path, StringRef text) {
+  if (path == "-")
+    llvm::outs() << text;
+  else
+    writeFile(path, [&](llvm::raw_ostream &os) { os << text; });
 }
 
 /// Runs `work`, and reports its error if it has one.

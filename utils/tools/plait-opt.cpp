@@ -3,7 +3,6 @@
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "utils/driver/Diagnostics.h"
-#include "utils/driver/Files.h"
 #include "utils/driver/Load.h"
 #include "utils/tools/Tool.h"
 
@@ -60,7 +59,7 @@ public:
     else
       process([&] { return loadModel(options.input, options.compile); });
     if (options.output == "-" || (status == Success && !savesModule()))
-      writeOutput(options.output, {text});
+      writeText(options.output, text);
     if (options.timePasses)
       llvm::errs() << progress.report();
     return status;

@@ -2,7 +2,6 @@
 
 #include "ir/text/Text.h"
 #include "utils/driver/Bench.h"
-#include "utils/driver/Files.h"
 #include "utils/driver/Outputs.h"
 #include "utils/tools/Tool.h"
 
@@ -15,7 +14,7 @@ struct Options {
   std::string model;
   bool timePasses = false;
 
-  std::string output;
+  std::string output = "-";
   std::string emit;
   std::string prefix;
 
@@ -74,7 +73,7 @@ void emitStage(const Options &options) {
   withCompiler(options, [&](Compiler &compiler) {
     printStage(compiler, options.emit, os);
   });
-  writeOutput(options.output.empty() ? "-" : options.output, {text});
+  writeText(options.output, text);
 }
 
 void compileCommand(const Options &options) {
