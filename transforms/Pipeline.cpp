@@ -7,6 +7,9 @@ namespace {
 
 constexpr Pass passes[] = {
     {"inline-funcs", "Replace calls of functions by their bodies", inlineFuncs},
+    {"apply-schedules", "Run the module's schedule scripts", applySchedules},
+    {"compact-buffers", "Sink and shrink each allocation to its live tile",
+     compactBuffers},
 };
 
 /// The passes that lead to each stage from the one before.

@@ -4,6 +4,19 @@
 
 namespace plait {
 
+namespace schedule {
+class Request;
+} // namespace schedule
+
+/// One kind of step.
+struct Primitive {
+  StringRef name, signature, summary;
+  size_t minArguments, maxArguments;
+  Body (*run)(schedule::Request &);
+};
+
+ArrayRef<Primitive> allPrimitives();
+
 /// A kernel under transformation, and the steps that it has taken.
 class Schedule {
 public:

@@ -1,0 +1,158 @@
+#include "transforms/schedule/Primitives.h"
+#include "transforms/schedule/Rebase.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait::schedule {
+
+/// The guards under which all `readers` skip a whole iteration of their
+/// outermost `depth` loops.
+static std::vector<Index> sharedGuards(ArrayRef<Site> readers, size_t depth) {
+  std::vector<Index> guards = readers.front().block->guards;
+  for (const Site &reader : readers) {
+    VarSet inner = reader.varsFrom(depth);
+    std::erase_if(guards, [&](const Index &guard) {
+      return guard.usesAny(inner) ||
+             !llvm::is_contained(reader.block->guards, guard);
+    });
+  }
+  return guards;
+}
+
+/// Computes, in each iteration of a loop, just the tile of a block that its
+/// readers need there. The allocation moves along and shrinks to the tile.
+///
+///   alloc P[n + 2]                   for io in ceilDiv(n, 8):
+///   for p in n + 2:                    alloc P[10]
+///     P[p] = f(p)              =>      for p in 10:
+///   for io, ii in 8, k in 3:             P[p] = f(io * 8 + p)  where in range
+///     ... P[io * 8 + ii + k]           for ii in 8, k in 3:  ... P[ii + k]
+Body computeAt(Request &request) {
+  const Kernel &kernel = request.kernel;
+  Site site = request.block(0);
+  Path path = request.loop(1);
+  const std::string &name = site.block->name, &var = path.back()->var;
+  requirePrivateTargets(kernel, site);
+  std::vector<Site> readers = readersOf(kernel, site);
+  if (readers.empty())
+    refuse("no block reads what block '{0}' writes; name a producer", name);
+  for (const Site &reader : readers)
+    if (!startsWith(reader.loops, path))
+      refuse("block '{0}' reads the result of block '{1}' outside loop '{2}'; "
+             "choose a loop around all of its readers",
+             reader.block->name, name, var);
+  Path scope = scopeOf(kernel, site);
+  if (path.size() < scope.size())
+    refuse("block '{0}' is already placed in loop '{1}'; choose that loop or "
+           "one inside it",
+           name, scope.back()->var);
+  requireOwnLoops(kernel, site);
+  requireInputsReady(kernel, site, site);
+
+  Detached producer(site, scope.size(), request.facts);
+  Tile tile =
+      boundingTile(producer.block, visitsOf(producer, readers, request.facts),
+                   path, request.facts);
+  llvm::append_range(producer.block.guards, sharedGuards(readers, path.size()));
+  Edits edits;
+  Body placed = rebase(producer, tile, readers, kernel, edits);
+  placed.push_back(
+      producer.attach(wholeTile(producer.block), namesInScope(kernel, path)));
+  return edits.erase(site.block)
+      .insertBefore({readers.front(), path.size()}, placed)
+      .applyTo(kernel.body);
+}
+
+static Site lastProducerIn(const Path &path, const Site &consumer,
+                           const Kernel &kernel) {
+  std::vector<Site> sites = sitesOf(kernel.body);
+  for (const Site &site : llvm::reverse(sites))
+    for (const Access &target : site.block->targets)
+      if (startsWith(site.loops, path) && consumer.readsBuffer(target.buffer))
+        return site;
+  refuse("block '{0}' reads nothing that is written in loop '{1}'; choose a "
+         "loop of its producer",
+         consumer.block->name, path.back()->var);
+}
+
+/// Narrows `tile` and the guards of `consumer` to the points that read what
+/// `producer` makes in `made`.
+static void followProducer(Detached &consumer, Tile &tile,
+                           const Detached &producer, const Tile &made,
+                           const Facts &facts) {
+  std::vector<Substitution> points;
+  for (const Access &target : producer.block.targets) {
+    Inverse inverse = producer.inverseOfStore(target.buffer, facts);
+    for (const Read &read : readsOf(consumer.block.values))
+      if (read.access.buffer == target.buffer)
+        points.push_back(inverse.box.preimage(read.access.indices));
+  }
+  Substitution followed;
+  VarSet whole;
+  for (auto [axis, span] : llvm::zip(producer.block.axes, made)) {
+    if (span == Span{0, axis.extent}) {
+      whole.insert(axis.name);
+      continue;
+    }
+    Index index = facts.simplify(points.front()[axis.name]);
+    auto own = llvm::find_if(consumer.block.axes, [&](const Axis &candidate) {
+      return Index::var(candidate.name) == index;
+    });
+    bool agree = true;
+    for (Substitution &point : points)
+      agree &= facts.simplify(point[axis.name]) == index;
+    if (own == consumer.block.axes.end() || !agree)
+      refuse("block '{0}' does not read the tiles of block '{1}' element by "
+             "element; tile '{0}' and use compute_at({1}, ...) instead",
+             consumer.block.name, producer.block.name);
+    tile[own - consumer.block.axes.begin()] = span;
+    followed[axis.name] = index;
+  }
+  // An axis that the tile spans whole may still be cut short by a guard.
+  for (const std::string &axis : whole)
+    followed[axis] = points.front()[axis];
+  for (const Index &guard : producer.block.guards)
+    consumer.block.guards.push_back(guard.substitute(followed));
+}
+
+/// Moves a block into a loop of its producer, where it consumes each tile as
+/// soon as that is complete. Buffer compaction later shrinks the allocation.
+///
+///   for io, ii in 8:                 for io:
+///     P[io * 8 + ii] = ...             for ii in 8:  P[io * 8 + ii] = ...
+///   for r in n:                =>      for r in 8:
+///     Y[r] = g(P[r])                     Y[io * 8 + r] = g(P[io * 8 + r])
+Body reverseComputeAt(Request &request) {
+  const Kernel &kernel = request.kernel;
+  Site site = request.block(0);
+  Path path = request.loop(1);
+  Site source = lastProducerIn(path, site, kernel);
+  for (const For *loop : path)
+    if (source.isReduceLoop(loop->var) && loop->extent != 1)
+      refuse("block '{0}' is still reducing in loop '{1}'; choose a loop "
+             "outside that one",
+             source.block->name, loop->var);
+  Edits edits;
+  prepareMoveUp(kernel, site, source, edits);
+  Path scope = scopeOf(kernel, site);
+  if (path.size() <= scope.size())
+    refuse("block '{0}' is already placed in loop '{1}'; choose a loop of "
+           "block '{2}' inside that one",
+           site.block->name, scope.back()->var, source.block->name);
+
+  Detached consumer(site, scope.size(), request.facts);
+  Detached producer(source, path.size(), request.facts);
+  Tile made = tileWithin(source, path.size(), request.facts);
+  for (size_t i = made.size(); i-- > 0;)
+    if (producer.block.axes[i].isReduce())
+      made.erase(made.begin() + i);
+  producer.dropReduction();
+  Tile tile = wholeTile(consumer.block);
+  followProducer(consumer, tile, producer, made, request.facts);
+  return edits.erase(site.block)
+      .insertAfter({source, path.size()},
+                   {consumer.attach(tile, namesInScope(kernel, path))})
+      .applyTo(kernel.body);
+}
+
+} // namespace plait::schedule
