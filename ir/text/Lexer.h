@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/support/Error.h"
+#include "ir/support/Locating.h"
 
 namespace plait {
 
@@ -81,15 +81,5 @@ private:
   Token current;
   unsigned depth = 0;
 };
-
-/// Runs `action`, and places an error that has no position at `location`.
-template <typename Action>
-auto locating(const Location &location, Action action) {
-  try {
-    return action();
-  } catch (const Error &error) {
-    throw error.at(location);
-  }
-}
 
 } // namespace plait

@@ -1,0 +1,463 @@
+#include "ir/interp/Interpreter.h"
+#include "ir/interp/Storage.h"
+#include "ir/ops/OpDef.h"
+#include "ir/support/Locating.h"
+
+#include <deque>
+
+// A kernel is first translated into closures, in which every name has become a
+// pointer. Running them then looks nothing up.
+
+namespace plait {
+namespace {
+
+using IntegerFn = std::function<int64_t()>;
+using ScalarFn = std::function<Scalar()>;
+using Action = std::function<void()>;
+
+/// A list of indices, such as those of an access.
+struct Indices {
+  std::vector<IntegerFn> parts;
+
+  llvm::SmallVector<int64_t, 8> operator()() const {
+    llvm::SmallVector<int64_t, 8> values;
+    for (const IntegerFn &part : parts)
+      values.push_back(part());
+    return values;
+  }
+};
+
+struct Element {
+  Storage *storage;
+  Indices indices;
+
+  int64_t position() const { return storage->locate(indices()); }
+};
+
+/// `depth` counts the loops around a declaration, and a loop's own too.
+struct Variable {
+  int64_t value = 0;
+  size_t depth = 0;
+};
+
+struct BufferState {
+  Storage storage;
+  DType dtype;
+  size_t depth;
+  bool isInput = false;
+  /// What a new instance runs, to start its reductions at their identities.
+  std::vector<Action> initializers;
+};
+
+/// Declarations, of which the later hide the earlier. Each outlives its scope.
+template <typename T>
+class Declarations {
+public:
+  T &add(StringRef name, T item) {
+    visible.emplace_back(name.str(), &all.emplace_back(std::move(item)));
+    return all.back();
+  }
+  T &find(StringRef name) const {
+    for (const auto &[declared, item] : llvm::reverse(visible))
+      if (declared == name)
+        return *item;
+    fail({}, "'{0}' is not in scope", name);
+  }
+  size_t mark() const { return visible.size(); }
+  /// Hides what was added since `mark`.
+  void leave(size_t mark) { visible.resize(mark); }
+
+private:
+  std::deque<T> all;
+  std::vector<std::pair<std::string, T *>> visible;
+};
+
+class Machine {
+public:
+  Machine(const Kernel &kernel, ArrayRef<Tensor> inputs,
+          const CallBinding &binding);
+
+  std::vector<Tensor> run();
+
+private:
+  IntegerFn translate(const Atom &atom);
+  IntegerFn translate(const Index &index);
+  Indices translate(ArrayRef<Index> indices);
+  ScalarFn translate(const Expr &expr);
+  ScalarFn operation(ScalarOp op, ArrayRef<Expr> operands);
+  Element element(const Access &access);
+  Element target(const Access &access, DType dtype);
+
+  Action translate(const Body &body);
+  Action statement(const For &loop);
+  Action statement(const Block &block);
+  Action statement(const Alloc &alloc);
+  Action statement(const Store &store);
+  Action statement(const If &branch);
+  Action statement(const While &loop);
+  Action statement(const Prefetch &) {
+    return [] {};
+  }
+  Action assignment(const Block &block);
+  ScalarFn combiner(const Reducer &reducer, size_t component, Scalar *tuples);
+  void addInitializer(const Block &block, const Access &access, Scalar identity,
+                      Storage::Writer writer);
+
+  BufferState &declare(const Buffer &buffer);
+
+  const Kernel &kernel;
+  const CallBinding &binding;
+  Declarations<Variable> variables;
+  Declarations<const Scalar *> parameters;
+  Declarations<BufferState> buffers;
+  /// The values that `parameters` point to.
+  std::deque<std::vector<Scalar>> scalars;
+  size_t depth = 0;
+  Storage::Writer nextWriter = Storage::firstReduction;
+};
+
+} // namespace
+
+static ScalarOp operationOf(Atom::Kind kind) {
+  switch (kind) {
+  case Atom::Kind::Div:
+    return ScalarOp::Div;
+  case Atom::Kind::Mod:
+    return ScalarOp::Mod;
+  case Atom::Kind::Min:
+    return ScalarOp::Min;
+  default:
+    return ScalarOp::Max;
+  }
+}
+
+IntegerFn Machine::translate(const Atom &atom) {
+  if (atom.kind() == Atom::Kind::Var)
+    return [value = &variables.find(atom.name()).value] { return *value; };
+  if (atom.kind() == Atom::Kind::Data)
+    return [value = translate(atom.data())] { return value().toInt(); };
+  return [op = operationOf(atom.kind()), lhs = translate(atom.lhs()),
+          rhs = translate(atom.rhs())] {
+    return evaluate(op, {Scalar::fromInt(DType::I64, lhs()),
+                         Scalar::fromInt(DType::I64, rhs())})
+        .toInt();
+  };
+}
+
+IntegerFn Machine::translate(const Index &index) {
+  if (const Atom *atom = index.asAtom())
+    return translate(*atom);
+  // Unsigned arithmetic wraps, as compiled code does.
+  std::vector<std::pair<uint64_t, std::vector<IntegerFn>>> terms;
+  for (const Term &term : index.terms()) {
+    auto &factors =
+        terms.emplace_back(term.coefficient, std::vector<IntegerFn>()).second;
+    for (const Atom &atom : term.factors)
+      factors.push_back(translate(atom));
+  }
+  return [offset = uint64_t(index.constantTerm()), terms = std::move(terms)] {
+    uint64_t sum = offset;
+    for (const auto &[coefficient, factors] : terms) {
+      uint64_t term = coefficient;
+      for (const IntegerFn &factor : factors)
+        term *= uint64_t(factor());
+      sum += term;
+    }
+    return int64_t(sum);
+  };
+}
+
+Indices Machine::translate(ArrayRef<Index> indices) {
+  Indices result;
+  for (const Index &index : indices)
+    result.parts.push_back(translate(index));
+  return result;
+}
+
+Element Machine::element(const Access &access) {
+  return {&buffers.find(access.buffer).storage,
+          translate(ArrayRef(access.indices))};
+}
+
+Element Machine::target(const Access &access, DType dtype) {
+  const BufferState &buffer = buffers.find(access.buffer);
+  if (buffer.isInput)
+    fail({}, "the input '{0}' may not be written", access.buffer);
+  if (buffer.dtype != dtype)
+    fail({}, "'{0}' holds {1}, but is given {2}", access.buffer, buffer.dtype,
+         dtype);
+  return element(access);
+}
+
+ScalarFn Machine::operation(ScalarOp op, ArrayRef<Expr> operands) {
+  ScalarFn first = translate(operands[0]);
+  if (operands.size() == 1)
+    return [op, first = std::move(first)] { return evaluate(op, {first()}); };
+  ScalarFn second = translate(operands[1]);
+  if (op != ScalarOp::Select)
+    return [op, first = std::move(first), second = std::move(second)] {
+      return evaluate(op, {first(), second()});
+    };
+  return [condition = std::move(first), ifTrue = std::move(second),
+          ifFalse = translate(operands[2])] {
+    return condition().toInt() ? ifTrue() : ifFalse();
+  };
+}
+
+ScalarFn Machine::translate(const Expr &expr) {
+  switch (expr.kind()) {
+  case Expr::Kind::Constant:
+    return [value = *expr.asConstant()] { return value; };
+  case Expr::Kind::Index:
+    return [index = translate(*expr.asIndex())] {
+      return Scalar::fromInt(DType::I64, index());
+    };
+  case Expr::Kind::Parameter:
+    return [value = parameters.find(expr.text())] { return *value; };
+  case Expr::Kind::Load:
+    return [source = element(*expr.asLoad())] {
+      return source.storage->read(source.position());
+    };
+  case Expr::Kind::Op:
+    return operation(*expr.asOp(), expr.operands());
+  case Expr::Kind::Cast:
+    return [dtype = expr.dtype(), value = translate(expr.operands().front())] {
+      return value().cast(dtype);
+    };
+  case Expr::Kind::Fail:
+    return [expr]() -> Scalar { fail({}, "{0}", expr.text()); };
+  }
+  llvm_unreachable("every kind of expression is handled");
+}
+
+Action Machine::translate(const Body &body) {
+  size_t mark = buffers.mark();
+  std::vector<std::pair<Action, const Location *>> actions;
+  for (const Stmt &stmt : body) {
+    auto translateNode = [&](const auto &node) { return statement(node); };
+    actions.emplace_back(
+        locating(stmt.location(),
+                 [&] { return std::visit(translateNode, stmt.node()); }),
+        &stmt.location());
+  }
+  buffers.leave(mark);
+  return [actions = std::move(actions)] {
+    for (const auto &[action, location] : actions)
+      locating(*location, action);
+  };
+}
+
+static Action repeat(Variable &counter, IntegerFn extent, Action body) {
+  return [&value = counter.value, extent = std::move(extent),
+          body = std::move(body)] {
+    int64_t end = extent();
+    for (value = 0; value < end; ++value)
+      body();
+  };
+}
+
+Action Machine::statement(const For &loop) {
+  IntegerFn extent = translate(loop.extent);
+  size_t mark = variables.mark();
+  Variable &counter = variables.add(loop.var, {.depth = ++depth});
+  Action body = translate(loop.body);
+  --depth;
+  variables.leave(mark);
+  return repeat(counter, std::move(extent), std::move(body));
+}
+
+BufferState &Machine::declare(const Buffer &buffer) {
+  bool allowsJunk = kernel.stage == Kernel::Stage::Lowered;
+  return buffers.add(buffer.name, {Storage(buffer.name, allowsJunk),
+                                   buffer.type.dtype, depth});
+}
+
+Action Machine::statement(const Alloc &alloc) {
+  return [shape = translate(ArrayRef(alloc.buffer.type.shape)),
+          &buffer = declare(alloc.buffer)] {
+    auto dims = shape();
+    buffer.storage.allocate(buffer.dtype, {dims.begin(), dims.end()});
+    for (const Action &initialize : buffer.initializers)
+      initialize();
+  };
+}
+
+Action Machine::statement(const Store &store) {
+  return [place = target(store.target, store.value.dtype()),
+          value = translate(store.value)] {
+    Scalar result = value();
+    place.storage->write(place.position(), result);
+  };
+}
+
+Action Machine::statement(const If &branch) {
+  return [condition = translate(branch.condition),
+          thenBody = translate(branch.thenBody),
+          elseBody = translate(branch.elseBody)] {
+    condition().toInt() ? thenBody() : elseBody();
+  };
+}
+
+Action Machine::statement(const While &loop) {
+  return [condition = translate(loop.condition), body = translate(loop.body)] {
+    while (condition().toInt())
+      body();
+  };
+}
+
+Action Machine::statement(const Block &block) {
+  Indices guards = translate(ArrayRef(block.guards));
+  std::vector<IntegerFn> bindings;
+  for (const Axis &axis : block.axes)
+    bindings.push_back(translate(axis.binding));
+
+  size_t mark = variables.mark();
+  std::vector<int64_t *> axes;
+  for (const Axis &axis : block.axes)
+    axes.push_back(&variables.add(axis.name, {.depth = depth + 1}).value);
+  Action assign = assignment(block);
+  variables.leave(mark);
+
+  return [guards = std::move(guards), bindings = std::move(bindings),
+          axes = std::move(axes), assign = std::move(assign)] {
+    for (const IntegerFn &guard : guards.parts)
+      if (guard() < 0)
+        return;
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      *axes[axis] = bindings[axis]();
+    assign();
+  };
+}
+
+/// One component of `reducer`, applied to the two tuples in `tuples`.
+ScalarFn Machine::combiner(const Reducer &reducer, size_t component,
+                           Scalar *tuples) {
+  size_t mark = parameters.mark();
+  for (const std::string &name :
+       llvm::concat<const std::string>(reducer.left, reducer.right))
+    parameters.add(name, tuples++);
+  ScalarFn result = translate(reducer.results[component]);
+  parameters.leave(mark);
+  return result;
+}
+
+Action Machine::assignment(const Block &block) {
+  const Reducer *reducer = block.reducer.get();
+  size_t count = block.targets.size();
+  if (block.values.size() != count ||
+      (reducer && reducer->identity.size() != count))
+    fail({}, "the targets and values of block '{0}' differ in number",
+         block.name);
+
+  // The first tuple is what has accumulated, and the second the new values.
+  Scalar *tuples = scalars.emplace_back(2 * count).data();
+  Storage::Writer writer = reducer ? nextWriter++ : Storage::plainStore;
+  std::vector<Element> targets;
+  std::vector<ScalarFn> values, combined;
+  for (size_t i = 0; i < count; ++i) {
+    targets.push_back(target(block.targets[i], block.values[i].dtype()));
+    values.push_back(translate(block.values[i]));
+    if (!reducer)
+      continue;
+    combined.push_back(combiner(*reducer, i, tuples));
+    addInitializer(block, block.targets[i], reducer->identity[i], writer);
+  }
+
+  return [=, targets = std::move(targets), values = std::move(values),
+          combined = std::move(combined)] {
+    llvm::SmallVector<int64_t, 4> positions;
+    for (size_t i = 0; i < count; ++i) {
+      tuples[count + i] = values[i]();
+      positions.push_back(targets[i].position());
+      const Storage &storage = *targets[i].storage;
+      if (reducer)
+        tuples[i] = storage.writerOf(positions[i]) == writer
+                        ? storage.read(positions[i])
+                        : reducer->identity[i];
+    }
+    for (size_t i = 0; i < count; ++i)
+      targets[i].storage->write(
+          positions[i], reducer ? combined[i]() : tuples[count + i], writer);
+  };
+}
+
+/// A reduction starts an element when it first reaches it. That leaves those
+/// that it never reaches, because an extent is 0 or the guards skip them, so
+/// each new instance of the buffer gets the identity over the spatial axes.
+void Machine::addInitializer(const Block &block, const Access &access,
+                             Scalar identity, Storage::Writer writer) {
+  BufferState &buffer = buffers.find(access.buffer);
+  auto isKnownAtAlloc = [&](const Index &index, const VarSet &axes) {
+    return !index.dependsOnData() &&
+           llvm::all_of(index.vars(), [&](const std::string &var) {
+             return axes.contains(var) ||
+                    variables.find(var).depth <= buffer.depth;
+           });
+  };
+  VarSet spatial;
+  for (const Axis &axis : block.axes) {
+    if (axis.isReduce())
+      continue;
+    if (!isKnownAtAlloc(axis.extent, {}))
+      return;
+    spatial.insert(axis.name);
+  }
+  for (const Index &index : access.indices)
+    if (!isKnownAtAlloc(index, spatial))
+      return;
+
+  Action action = [place = element(access), identity, writer] {
+    std::optional<int64_t> position = place.storage->find(place.indices());
+    if (position && place.storage->writerOf(*position) == Storage::nobody)
+      place.storage->write(*position, identity, writer);
+  };
+  for (const Axis &axis : llvm::reverse(block.axes))
+    if (!axis.isReduce())
+      action = repeat(variables.find(axis.name), translate(axis.extent),
+                      std::move(action));
+  buffer.initializers.push_back(std::move(action));
+}
+
+Machine::Machine(const Kernel &kernel, ArrayRef<Tensor> inputs,
+                 const CallBinding &binding)
+    : kernel(kernel), binding(binding) {
+  for (const auto &[name, value] : binding.symbols)
+    variables.add(name, {translate(value)()});
+  for (const auto &[name, value] : binding.scalars)
+    parameters.add(name, scalars.emplace_back(1, translate(value)()).data());
+  for (auto [input, tensor] : llvm::zip(kernel.inputs, inputs)) {
+    BufferState &buffer = declare(input);
+    buffer.isInput = true;
+    buffer.storage.bind(tensor);
+  }
+}
+
+std::vector<Tensor> Machine::run() {
+  for (const Requirement &requirement : binding.requirements)
+    if (!translate(requirement.condition)().toInt())
+      fail({}, "{0}", requirement.message);
+
+  std::vector<Action> actions;
+  for (const Buffer &output : kernel.outputs)
+    actions.push_back(statement(Alloc{output}));
+  actions.push_back(translate(kernel.body));
+  for (const Action &action : actions)
+    action();
+
+  std::vector<Tensor> results;
+  for (const Buffer &output : kernel.outputs)
+    results.push_back(buffers.find(output.name).storage.result());
+  return results;
+}
+
+std::vector<Tensor> interpret(const Kernel &kernel, ArrayRef<Tensor> inputs,
+                              const Attributes &attributes) {
+  std::vector<Type> types;
+  for (const Tensor &input : inputs)
+    types.push_back(input.type());
+  CallBinding binding = bindCall(kernel, types, attributes, kernel.location);
+  return locating(kernel.location,
+                  [&] { return Machine(kernel, inputs, binding).run(); });
+}
+
+} // namespace plait

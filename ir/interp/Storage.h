@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ir/Tensor.h"
+
+namespace plait {
+
+/// The present instance of a buffer in the interpreter. It knows who last wrote
+/// each element.
+class Storage {
+public:
+  /// Each reducing block is a writer of its own, from `firstReduction` up.
+  using Writer = uint32_t;
+  static constexpr Writer nobody = 0, plainStore = 1, firstReduction = 2;
+
+  /// With `allowsJunk`, an element that nobody wrote may be read.
+  Storage(std::string name, bool allowsJunk)
+      : name(std::move(name)), allowsJunk(allowsJunk) {}
+
+  /// Becomes a read-only view of `input`.
+  void bind(const Tensor &input) { contents = input; }
+  /// Starts an instance in which nothing is written.
+  void allocate(DType dtype, std::vector<int64_t> shape);
+
+  /// The row-major position of an element, if it is in bounds.
+  std::optional<int64_t> find(ArrayRef<int64_t> indices) const;
+  /// The same, but it throws if there is none.
+  int64_t locate(ArrayRef<int64_t> indices) const;
+
+  Scalar read(int64_t position) const;
+  void write(int64_t position, Scalar value, Writer writer = plainStore);
+  Writer writerOf(int64_t position) const { return writers[position]; }
+
+  /// The elements as a result, which counts as reading them all.
+  Tensor result() const;
+
+private:
+  std::string describe(ArrayRef<int64_t> indices) const;
+  std::string describe(int64_t position) const;
+
+  std::string name;
+  bool allowsJunk;
+  Tensor contents;
+  /// Empty for an input.
+  std::vector<Writer> writers;
+};
+
+} // namespace plait
