@@ -99,7 +99,7 @@ private:
   void add(const For &loop);
   void add(const Block &block);
   void add(const Axis &axis) { addAll(axis.kind, axis.extent, axis.binding); }
-  void add(const Alloc &alloc) { add(alloc.buffer); }
+  void add(const Alloc &alloc) { addAll(alloc.buffer, alloc.isRolling); }
   void add(const Store &store) { addAll(store.target, store.value); }
   void add(const Prefetch &hint) { addAll(hint.address, hint.distance); }
   void add(const If &branch) {

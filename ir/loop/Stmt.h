@@ -61,6 +61,9 @@ struct Block {
 /// the kernel until lowering copies bodies, and its shape uses only symbols.
 struct Alloc {
   Buffer buffer;
+  /// Asks lowering to keep what consecutive iterations of the enclosing loop
+  /// would both compute. It does not change the meaning.
+  bool isRolling = false;
 };
 
 struct Store {

@@ -81,10 +81,12 @@ Stmt BodyParser::statement(Scope &scope) {
     Lexer::Nesting nesting(lexer);
     return {While{parseCondition(lexer, scope), braced(scope)}, location};
   }
-  if (lexer.accept("alloc")) {
+  if (lexer.at("alloc") || lexer.at("rolling")) {
+    bool isRolling = lexer.accept("rolling");
+    lexer.expect("alloc");
     std::string name = lexer.name("the name of the buffer");
     lexer.expect(":");
-    Alloc alloc{{name, parseType(lexer, scope)}};
+    Alloc alloc{{name, parseType(lexer, scope)}, isRolling};
     scope.addBuffer(alloc.buffer);
     return {alloc, location};
   }

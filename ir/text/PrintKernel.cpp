@@ -77,7 +77,8 @@ private:
   void assignment(const Block &block);
 
   void print(const Alloc &alloc) {
-    os << "alloc " << spelled(alloc.buffer.name) << ": " << alloc.buffer.type;
+    os << (alloc.isRolling ? "rolling alloc " : "alloc ")
+       << spelled(alloc.buffer.name) << ": " << alloc.buffer.type;
   }
   void print(const Store &store) { os << store.target << " = " << store.value; }
   void print(const If &branch) {
