@@ -7,9 +7,16 @@ namespace {
 
 constexpr Pass passes[] = {
     {"inline-funcs", "Replace calls of functions by their bodies", inlineFuncs},
+    {"fold", "Replace what depends only on constants by its value",
+     foldConstants},
+    {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
+    {"choose-layouts", "Make convolutions channels-last", chooseLayouts},
+    {"fuse", "Turn groups of operators into kernels", fuseKernels},
     {"apply-schedules", "Run the module's schedule scripts", applySchedules},
+    {"hoist-constants", "Move constant work out of kernels", hoistConstants},
     {"compact-buffers", "Sink and shrink each allocation to its live tile",
      compactBuffers},
+    {"plan-memory", "Share storage among intermediate tensors", planMemory},
 };
 
 /// The passes that lead to each stage from the one before.

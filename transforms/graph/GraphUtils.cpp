@@ -59,12 +59,6 @@ bool isView(const Node &node) {
   return node.op && node.op->kind == OpDef::Kind::View;
 }
 
-Value *storageOf(Value *value) {
-  while (value->producer() && isView(*value->producer()))
-    value = value->producer()->operand(0);
-  return value;
-}
-
 StringRef siteOf(const Node &node) {
   return node.location.nodes.empty() ? node.result()->name
                                      : node.location.nodes.front().name;

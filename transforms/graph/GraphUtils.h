@@ -23,8 +23,6 @@ int64_t intAttribute(const Node &node, StringRef name);
 std::vector<int64_t> intsAttribute(const Node &node, StringRef name);
 
 bool isView(const Node &node);
-/// The value whose memory `value` shares: itself, or what it is a view of.
-Value *storageOf(Value *value);
 
 /// What `PassContext::choose` calls the node: its source, or else its result.
 StringRef siteOf(const Node &node);

@@ -1,3 +1,5 @@
+#include "transforms/schedule/ApplySchedules.h"
+
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
 #include "transforms/schedule/Schedule.h"
@@ -13,6 +15,11 @@ static bool matches(const Kernel &kernel, const RE2 &pattern) {
          llvm::any_of(kernel.location.nodes, [&](const Location::Node &node) {
            return RE2::FullMatch(node.name, pattern);
          });
+}
+
+bool appliesTo(const Script &script, const Kernel &kernel) {
+  return script.isPattern ? matches(kernel, RE2(script.target, RE2::Quiet))
+                          : script.target == kernel.name;
 }
 
 static std::vector<Kernel *> selectKernels(Module &module,

@@ -1,0 +1,143 @@
+#include "transforms/Passes.h"
+#include "transforms/graph/BlockList.h"
+#include "transforms/graph/Collapse.h"
+#include "transforms/graph/Concatenate.h"
+#include "transforms/graph/FusionGroups.h"
+#include "transforms/graph/GraphUtils.h"
+#include "transforms/graph/KernelCache.h"
+#include "transforms/schedule/ApplySchedules.h"
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace plait {
+namespace {
+
+class Fuser {
+public:
+  Fuser(Module &module, const PassContext &context)
+      : module(module), context(context), constness(module), cache(module) {
+    for (const Kernel &kernel : module.kernels())
+      if (kernel.stage == Kernel::Stage::Unscheduled && !isScripted(kernel))
+        fusible.insert(kernel.name);
+  }
+
+  void run(Func &func) {
+    std::vector<Node *> nodes = func.body.nodes();
+    std::vector<FusionTraits> traits;
+    for (Node *node : nodes)
+      traits.push_back(classify(*node));
+
+    std::vector<Call> calls;
+    for (const FusionGroup &group :
+         formFusionGroups(nodes, traits, constness, context))
+      calls.push_back(plan(group));
+    // Going backward, each call still finds its operands under their old names.
+    for (const Call &call : llvm::reverse(calls))
+      emit(func, call);
+  }
+
+private:
+  struct Call {
+    Node *place;
+    BoundKernel fused;
+    const Kernel *callee;
+  };
+
+  bool isScripted(const Kernel &kernel) const {
+    return llvm::any_of(module.scripts, [&](const Script &script) {
+      return appliesTo(script, kernel);
+    });
+  }
+
+  FusionTraits classify(const Node &node) {
+    if (node.isCall() && !fusible.contains(node.callee))
+      return {};
+    Kernel kernel = kernelOf(node, module);
+    kernel.location = node.location;
+    FusionTraits traits = classifyForFusion(node, kernel);
+    parts[&node] = {std::move(kernel), node.operands(), node.results()};
+    return traits;
+  }
+
+  static std::string nameOf(const FusionGroup &group) {
+    llvm::SetVector<StringRef> words;
+    for (const Node *node : group)
+      if (!isView(*node))
+        words.insert(node->isCall() ? StringRef(node->callee) : node->op->name);
+    return toIdentifier(llvm::join(words, "_"));
+  }
+
+  Call plan(const FusionGroup &group) {
+    std::vector<BoundKernel> members;
+    for (const Node *node : group)
+      members.push_back(std::move(parts[node]));
+    BoundKernel fused = members.front();
+    if (isBlockList(fused.kernel)) {
+      fused = concatenateKernels(members, group.back()->results());
+      fused.kernel = collapseDimensions(std::move(fused.kernel));
+    }
+    fused.kernel.name = nameOf(group);
+
+    std::vector<bool> constantInputs;
+    for (const Value *operand : fused.operands)
+      constantInputs.push_back(constness.isConstant(operand));
+    const Kernel &callee = cache.intern(fused.kernel, constantInputs);
+    return {group.back(), std::move(fused), &callee};
+  }
+
+  void emit(Func &func, const Call &call) {
+    const auto &[kernel, operands, results] = call.fused;
+    Builder builder = builderAt(module, func.body, *call.place);
+    builder.location = kernel.location;
+    std::vector<Value *> views;
+    for (auto [operand, input] : llvm::zip(operands, kernel.inputs))
+      views.push_back(view(builder, operand, input.type.shape, operand->name));
+    Node *node = builder.call(call.callee->name, std::move(views),
+                              sizeAttributes(*call.callee, kernel));
+    for (auto [old, result] : llvm::zip(results, node->results())) {
+      result->name = old->name;
+      old->replaceAllUsesWith(
+          view(builder, result, old->type.shape, old->name));
+    }
+  }
+
+  static Value *view(Builder builder, Value *value, const Shape &shape,
+                     StringRef name) {
+    builder.name = name;
+    builder.location.nodes.clear();
+    return builder.reshape(value, shape);
+  }
+
+  Module &module;
+  const PassContext &context;
+  Constness constness;
+  KernelCache cache;
+  /// The kernels of the module that neither have a schedule nor await one.
+  llvm::StringSet<> fusible;
+  llvm::DenseMap<const Node *, BoundKernel> parts;
+};
+
+bool needsKernel(const Node *node) { return !node->isCall() && !isView(*node); }
+
+} // namespace
+
+void fuseKernels(Module &module, const PassContext &context) {
+  module.eraseUnused();
+  // A function of only calls and views is at the loop level already.
+  std::vector<Func *> funcs;
+  for (Func &func : module.funcs())
+    if (llvm::any_of(func.body.nodes(), needsKernel))
+      funcs.push_back(&func);
+  if (funcs.empty())
+    return;
+  Fuser fuser(module, context);
+  for (Func *func : funcs)
+    fuser.run(*func);
+  // The views around the calls now form chains.
+  simplifyGraph(module, context);
+}
+
+} // namespace plait
