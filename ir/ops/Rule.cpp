@@ -28,6 +28,12 @@ static std::string operandName(size_t position, size_t count) {
   return format("X{0}", position);
 }
 
+static void checkRank(size_t rank) {
+  if (rank > maxRank)
+    unsupported({}, "a tensor has rank {0}, but the limit is {1}", rank,
+                maxRank);
+}
+
 Rule::Rule(const OpDef &op, ArrayRef<Type> operands,
            const Attributes &attributes, const Location &location)
     : op(op), attributes(attributes), symbols(symbolsOf(operands, attributes)) {
@@ -37,9 +43,11 @@ Rule::Rule(const OpDef &op, ArrayRef<Type> operands,
     names.reserve(symbol);
     symbolFacts.addSize(symbol);
   }
-  for (auto [position, type] : llvm::enumerate(operands))
+  for (auto [position, type] : llvm::enumerate(operands)) {
+    checkRank(type.rank());
     kernel.inputs.push_back(
         {names.fresh(operandName(position, operands.size())), type});
+  }
 }
 
 Buffer Rule::operand(size_t position, StringRef name) {
@@ -105,6 +113,7 @@ std::vector<int64_t> Rule::positives(StringRef name, size_t count) const {
 
 Shape Rule::shape(StringRef name) {
   const Shape &dims = indices(name);
+  checkRank(dims.size());
   for (const Index &dim : dims)
     require(holds(dim), "the size {0} is negative", dim);
   return dims;
@@ -299,9 +308,12 @@ Expr load(const Buffer &buffer, Point at) {
   return Expr::load(buffer.type.dtype, {buffer.name, at.vec()});
 }
 
+DType accumulatorOf(DType dtype) {
+  return isFloat(dtype) && bytesOf(dtype) < 4 ? DType::F32 : dtype;
+}
+
 Expr widen(const Expr &value) {
-  bool isNarrow = isFloat(value.dtype()) && bytesOf(value.dtype()) < 4;
-  return isNarrow ? Expr::cast(DType::F32, value) : value;
+  return Expr::cast(accumulatorOf(value.dtype()), value);
 }
 
 std::vector<Range> axesOf(ArrayRef<Index> shape, StringRef prefix) {

@@ -9,6 +9,9 @@ namespace plait {
 /// bounds how deeply their chains of `select` nest.
 constexpr unsigned maxSelectChain = 64;
 
+/// The highest rank of an operand or a result.
+constexpr unsigned maxRank = 32;
+
 /// One index per axis.
 using Point = ArrayRef<Index>;
 
@@ -119,7 +122,9 @@ private:
 
 Expr load(const Buffer &buffer, Point at);
 
-/// `value` in the type that sums accumulate in: `f32` for the narrow floats.
+/// The type that sums accumulate in: `f32` for the narrow floats.
+DType accumulatorOf(DType dtype);
+/// `value` in that type.
 Expr widen(const Expr &value);
 
 /// Axes `i`, `j`, `k`, `l` over `shape`, or `i0`, `i1`, ... if it needs more.

@@ -1,0 +1,213 @@
+#include "frontend/converters/Window.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+
+namespace plait::frontend {
+
+static void convertMatMul(NodeView &node) {
+  Val a = node.input(0, 1), b = node.input(1, 1);
+  Val rows = a.rank() == 1 ? a.reshape({1, a.dim(0)}) : a;
+  Val y = rows.op("matmul", b.rank() == 1 ? b.reshape({b.dim(0), 1}) : b);
+  Shape shape = y.shape();
+  if (a.rank() == 1)
+    shape.erase(shape.end() - 2);
+  if (b.rank() == 1)
+    shape.pop_back();
+  node.yield(y.reshape(shape));
+}
+
+static Val scaled(Val x, double factor) {
+  if (!isFloat(x.dtype()) && factor != std::trunc(factor))
+    unsupported({}, "scaling integers by {0} is not supported", factor);
+  return factor == 1 ? x : x * factor;
+}
+
+static void convertGemm(NodeView &node) {
+  auto matrix = [&](size_t position, StringRef transposes) {
+    Val x = node.input(position);
+    // The first exporters relied on Caffe2 to flatten the operands.
+    if (node.opset < 7 && x.rank() > 2)
+      x = x.reshape({x.dim(0), product(ArrayRef(x.shape()).drop_front())});
+    if (x.rank() != 2)
+      fail({}, "input {0} must have rank 2, but is {1}", position, x.type());
+    return node.flag(transposes) ? x.transpose({1, 0}) : x;
+  };
+  Val a = matrix(0, "transA"), b = matrix(1, "transB");
+  Val y = scaled(a.op("matmul", b), node.real("alpha", 1));
+  if (node.opset < 7)
+    node.ignore({"broadcast"});
+  double beta = node.real("beta", 1);
+  std::optional<Val> c = node.optionalInput(2);
+  if (!c || beta == 0)
+    return node.yield(y);
+  Val sum = y + scaled(*c, beta);
+  if (sum.rank() != 2 || (y.type().staticShape() && sum.type() != y.type() &&
+                          c->type().staticShape()))
+    fail({}, "input 2 is {0}, which does not broadcast to {1}", c->type(),
+         y.type());
+  node.yield(sum);
+}
+
+static Window windowOf(NodeView &node, const Val &x, const Val &weights) {
+  if (weights.rank() != x.rank())
+    fail({}, "the input {0} and the weights {1} differ in rank", x.type(),
+         weights.type());
+  ArrayRef<Index> sizes = ArrayRef(weights.shape()).drop_front(2);
+  if (node.has("kernel_shape")) {
+    Shape stated = toShape(node.integers("kernel_shape", sizes.size(), 1));
+    if (!sizes.equals(stated) && weights.type().staticShape())
+      fail({}, "the attribute 'kernel_shape' is {0}, but the weights are {1}",
+           str(stated), weights.type());
+  }
+  return Window(node, sizes);
+}
+
+static Val convolve(Val x, Val weights, const Window &window, int64_t groups) {
+  Attributes attributes = window.attributes(0);
+  attributes["groups"] = Index(groups);
+  return x.op("conv", weights, attributes);
+}
+
+static Val addBias(NodeView &node, Val y) {
+  std::optional<Val> bias = node.optionalInput(2);
+  if (!bias)
+    return y;
+  if (bias->rank() != 1 ||
+      (bias->dim(0) != y.dim(1) && (bias->dim(0) - y.dim(1)).isConstant()))
+    fail({}, "the bias is {0}, but there are {1} output channels", bias->type(),
+         y.dim(1));
+  return y + bias->reshape({y.dim(1)}).alignAt(1, y.rank());
+}
+
+static void convertConv(NodeView &node) {
+  Val x = node.input(0, 3), weights = node.input(1);
+  Window window = windowOf(node, x, weights);
+  window.padFor(x, node.facts());
+  node.yield(
+      addBias(node, convolve(x, weights, window, node.integer("group", 1))));
+}
+
+/// The spatial sizes of a transposed convolution's result. Where they are
+/// prescribed, the padding of `window` follows from them.
+static Shape transposedSizes(NodeView &node, const Val &x, Window &window) {
+  size_t rank = window.axes.size();
+  std::vector<int64_t> extra = node.integers("output_padding", rank, 0);
+  std::vector<int64_t> stated;
+  if (node.has("output_shape")) {
+    // Some exporters list the batch and the channels too.
+    bool isWhole = node.integers("output_shape").size() == x.rank();
+    stated = node.integers("output_shape", isWhole ? x.rank() : rank, 0);
+  }
+  Shape sizes;
+  for (auto [position, axis] : llvm::enumerate(window.axes)) {
+    const Index &dim = x.dim(position + 2);
+    Index full = (dim - 1) * axis.stride + axis.span() + extra[position];
+    if (stated.empty() && !window.isSame()) {
+      sizes.push_back(full - axis.before - axis.after);
+      continue;
+    }
+    sizes.push_back(stated.empty() ? dim * axis.stride
+                                   : stated[stated.size() - rank + position]);
+    axis.center(max(full - sizes.back(), 0), window.autoPad == "SAME_UPPER");
+  }
+  return sizes;
+}
+
+/// Writes the dilation of a strided axis into the weights, as zeros, and pads
+/// the axis to a multiple of its stride.
+static Val spreadTaps(Val weights, size_t position, WindowAxis &axis) {
+  if (axis.stride == 1)
+    return weights;
+  if (axis.dilation > 1) {
+    Shape shape = weights.shape(), spread = shape;
+    spread.insert(spread.begin() + position + 1, 1);
+    Shape zeros(spread.size(), 0), gaps = zeros;
+    gaps[position + 1] = axis.dilation - 1;
+    shape[position] = axis.size * axis.dilation;
+    weights = weights.reshape(spread).padZeros(zeros, gaps).reshape(shape);
+    weights = weights.sliceAxis(position, 0, axis.span());
+  }
+  axis.size = ceilDiv(axis.span(), axis.stride);
+  axis.dilation = 1;
+  Shape zeros(weights.rank(), 0), tail = zeros;
+  tail[position] = axis.size * axis.stride - weights.dim(position);
+  return weights.padZeros(zeros, tail);
+}
+
+/// From `[C, M / groups, taps * stride...]` to the weights of a convolution
+/// whose channels are `[groups, phases..., M / groups]`. It sets the sizes of
+/// `window` to the numbers of taps.
+static Val phaseWeights(Val weights, Window &window, int64_t groups) {
+  Shape parts = {groups, weights.dim(0) / groups, weights.dim(1)};
+  std::vector<std::vector<int64_t>> merged = {{0}, {1}};
+  Shape starts(2, 0), steps(2, 1);
+  for (auto [position, axis] : llvm::enumerate(window.axes)) {
+    weights = spreadTaps(weights, position + 2, axis);
+    merged.push_back({std::ssize(parts)});
+    merged[0].push_back(std::ssize(parts) + 1);
+    parts.insert(parts.end(), {axis.size, axis.stride});
+    starts.push_back(axis.size - 1);
+    steps.emplace_back(axis.size == 1 ? 1 : -1);
+  }
+  merged[0].push_back(2);
+  weights = weights.rearrange(parts, merged);
+  return weights.slice(starts, steps, weights.shape());
+}
+
+/// Moves the phases from the channels of `y` to its spatial axes.
+static Val interleavePhases(Val y, ArrayRef<int64_t> strides, int64_t groups,
+                            const Index &filters) {
+  int64_t rank = std::ssize(strides);
+  Shape parts = {y.dim(0), groups};
+  llvm::append_range(parts, toShape(strides));
+  parts.push_back(filters);
+  llvm::append_range(parts, llvm::drop_begin(y.shape(), 2));
+  std::vector<std::vector<int64_t>> merged = {{0}, {1, rank + 2}};
+  for (int64_t axis = 0; axis < rank; ++axis)
+    merged.push_back({rank + 3 + axis, 2 + axis});
+  return y.rearrange(parts, merged);
+}
+
+/// Position `q * stride + r` of the uncropped result is the sum over `t` of
+/// `x[q - t] * w[t * stride + r]`. So each phase `r` is a convolution of stride
+/// 1, and no product with an inserted zero of the input is computed.
+static void convertConvTranspose(NodeView &node) {
+  Val x = node.input(0, 3), weights = node.input(1);
+  Window window = windowOf(node, x, weights);
+  int64_t groups = node.integer("group", 1);
+  if (groups < 1 ||
+      (weights.dim(0).isConstant() && weights.dim(0) % groups != 0))
+    fail({}, "the weights {0} do not divide into {1} groups", weights.type(),
+         groups);
+  Shape sizes = transposedSizes(node, x, window);
+  Val phased = phaseWeights(weights, window, groups);
+
+  Facts facts = node.facts();
+  std::vector<int64_t> strides;
+  Shape starts(2, 0);
+  for (auto [position, axis] : llvm::enumerate(window.axes)) {
+    Index first = min(axis.before / axis.stride, axis.span() - 1);
+    Index end = ceilDiv(axis.before + sizes[position], axis.stride);
+    starts.push_back(axis.before - first * axis.stride);
+    strides.push_back(std::exchange(axis.stride, 1));
+    axis.before = axis.span() - 1 - first;
+    axis.after = facts.simplify(max(end - x.dim(position + 2), 0));
+  }
+  Val y = interleavePhases(convolve(x, phased, window, groups), strides, groups,
+                           weights.dim(1));
+  sizes.insert(sizes.begin(), {y.dim(0), y.dim(1)});
+  node.yield(addBias(node, y.slice(starts, Shape(y.rank(), 1), sizes)));
+}
+
+std::vector<Converter> contractionConverters() {
+  return {
+      {"Conv", 1, convertConv},
+      {"ConvTranspose", 1, convertConvTranspose},
+      {"Gemm", 1, convertGemm},
+      {"MatMul", 1, convertMatMul},
+  };
+}
+
+} // namespace plait::frontend

@@ -1,0 +1,251 @@
+#include "frontend/NodeView.h"
+#include "ir/ops/Rule.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait::frontend {
+
+static void convertTranspose(NodeView &node) {
+  Val x = node.input(0);
+  std::vector<int64_t> permutation = axisRange(0, x.rank());
+  std::ranges::reverse(permutation);
+  if (node.has("perm"))
+    permutation = resolveAxes(toShape(node.integers("perm")), x.rank());
+  node.yield(x.transpose(permutation));
+}
+
+static void convertExpand(NodeView &node) {
+  Val x = node.input(0);
+  Shape shape = node.sizesOf(node.input(1));
+  if (shape.size() < x.rank())
+    shape.insert(shape.begin(), x.rank() - shape.size(), 1);
+  for (auto [to, from] :
+       llvm::zip(llvm::reverse(shape), llvm::reverse(x.shape()))) {
+    if (to == 1)
+      to = from;
+    else if (from != 1 && !to.isConstant())
+      to = max(from, to);
+  }
+  node.yield(x.expand(shape));
+}
+
+static void convertTile(NodeView &node) {
+  Val x = node.input(0);
+  Shape repeats = node.sizesOf(node.input(1));
+  if (repeats.size() != x.rank())
+    fail({}, "the repeats {0} must have one entry for each axis of {1}",
+         str(repeats), x.type());
+  node.yield(x.repeat(repeats, /*eachElement=*/false));
+}
+
+static Val concatenate(ArrayRef<Val> parts, size_t axis) {
+  if (parts.size() == 1)
+    return parts[0];
+  if (parts.size() <= maxSelectChain)
+    return parts[0].op("concat", parts.drop_front(), {{"axis", Index(axis)}});
+  size_t half = parts.size() / 2;
+  return concatenate({concatenate(parts.take_front(half), axis),
+                      concatenate(parts.drop_front(half), axis)},
+                     axis);
+}
+
+static void convertConcat(NodeView &node) {
+  int64_t axis =
+      node.opset < 4 ? node.integer("axis", 1) : node.integer("axis");
+  node.yield(
+      concatenate(node.inputs(), resolveAxis(axis, node.input(0).rank())));
+}
+
+static Shape splitSizes(NodeView &node, const Index &dim) {
+  bool isInput = node.opset == 1 && node.optionalInput(1);
+  std::optional<Shape> given = node.list("split", 1, isInput ? 1 : 13);
+  if (given && !given->empty())
+    return *given;
+  auto count = static_cast<int64_t>(node.outputCount());
+  if (count == 0 || node.integer("num_outputs", count) != count)
+    fail({}, "the node has {0} outputs, but num_outputs is {1}", count,
+         node.integer("num_outputs", 1));
+  if (node.opset < 18)
+    return Shape(count, dim / count);
+  Shape sizes(count, ceilDiv(dim, count));
+  sizes.back() = dim - sizes[0] * (count - 1);
+  return sizes;
+}
+
+static void convertSplit(NodeView &node) {
+  Val x = node.input(0);
+  size_t axis = resolveAxis(node.integer("axis", 0), x.rank());
+  Shape sizes = splitSizes(node, x.dim(axis));
+  Index total;
+  for (const Index &size : sizes)
+    total = total + size;
+  Index excess = total - x.dim(axis);
+  if (sizes.size() != node.outputCount() ||
+      (excess.isConstant() && excess != 0))
+    fail({}, "the sizes {0} do not split axis {1} of {2} into {3} outputs",
+         str(sizes), axis, x.type(), node.outputCount());
+  // The reshape checks a symbolic total when the model runs.
+  x = x.reshape(replaced(x.shape(), axis, total));
+  Index start;
+  for (const Index &size : sizes) {
+    node.yield(x.sliceAxis(axis, start, size));
+    start = start + size;
+  }
+}
+
+/// A bound of a slice, counted from the start and held within `low` to `high`.
+static Index resolveBound(const Index &bound, const Index &dim,
+                          const Index &low, const Index &high,
+                          const Facts &facts) {
+  // Exporters write the extremes of 32 or 64 bits to mean "to the end".
+  if (bound.isConstant()) {
+    int64_t far = std::max<int64_t>(INT32_MAX, dim.asConstant().value_or(0));
+    if (bound.constantTerm() >= far)
+      return high;
+    if (bound.constantTerm() <= -far)
+      return min(low, high);
+  }
+  Index isNegative = facts.proves(bound)          ? 0
+                     : facts.provesLess(bound, 0) ? 1
+                                                  : min(max(-bound, 0), 1);
+  return facts.simplify(min(max(bound + dim * isNegative, low), high));
+}
+
+static void convertSlice(NodeView &node) {
+  Val x = node.input(0);
+  std::optional<Shape> firsts = node.list("starts", 1, 10);
+  std::optional<Shape> ends = node.list("ends", 2, 10);
+  if (!firsts || !ends)
+    fail({}, "the starts and ends are required, but are missing");
+  size_t count = firsts->size();
+  std::vector<int64_t> axes = resolveAxes(
+      node.list("axes", 3, 10).value_or(toShape(axisRange(0, count))),
+      x.rank());
+  std::vector<int64_t> strides(count, 1);
+  if (std::optional<Val> given = node.optionalInput(4))
+    strides = node.integersOf(*given);
+  if (ends->size() != count || axes.size() != count || strides.size() != count)
+    fail({}, "the starts, ends, axes and steps differ in length");
+
+  Facts facts = node.facts();
+  Shape starts(x.rank(), 0), steps(x.rank(), 1), shape = x.shape();
+  for (auto [axis, first, last, stride] :
+       llvm::zip(axes, *firsts, *ends, strides)) {
+    if (stride == 0)
+      fail({}, "the step for axis {0} is 0", axis);
+    int64_t step = std::clamp<int64_t>(stride, -(1LL << 48), 1LL << 48);
+    const Index &dim = x.dim(axis);
+    Index high = step > 0 ? dim : dim - 1;
+    Index start = resolveBound(first, dim, 0, high, facts);
+    Index end = resolveBound(last, dim, step > 0 ? 0 : -1, high, facts);
+    Index span = step > 0 ? end - start : start - end;
+    starts[axis] = start;
+    steps[axis] = step;
+    shape[axis] = facts.simplify(max(ceilDiv(span, std::abs(step)), 0));
+  }
+  node.yield(x.slice(starts, steps, shape));
+}
+
+static void convertGather(NodeView &node) {
+  Val x = node.input(0);
+  Index axis = resolveAxis(node.integer("axis", 0), x.rank());
+  node.yield(x.op("gather", node.input(1), {{"axis", axis}}));
+}
+
+static std::pair<Shape, Shape> padsOf(NodeView &node, size_t rank) {
+  Shape pads =
+      node.opset >= 11
+          ? node.sizesOf(node.input(1))
+          : toShape(node.integers(node.opset < 2 ? "paddings" : "pads"));
+  std::vector<int64_t> axes = axisRange(0, rank);
+  if (std::optional<Val> given = node.optionalInput(3))
+    axes = resolveAxes(node.sizesOf(*given), rank);
+  if (pads.size() != 2 * axes.size())
+    fail({}, "the pads {0} must have two entries for each of {1} axes",
+         str(pads), axes.size());
+  Shape before(rank), after(rank);
+  for (auto [position, axis] : llvm::enumerate(axes)) {
+    before[axis] = pads[position];
+    after[axis] = pads[position + axes.size()];
+  }
+  return {before, after};
+}
+
+static void convertPad(NodeView &node) {
+  Val x = node.input(0);
+  StringRef mode = node.choice("mode", {"constant", "edge", "reflect", "wrap"});
+  auto [before, after] = padsOf(node, x.rank());
+  std::optional<Val> fill = node.optionalInput(2);
+  if (!fill || fill->type().elements() == 0)
+    fill = x.like(node.opset < 11 ? node.real("value", 0) : 0);
+
+  // What a negative pad removes is gone before the rest is copied outwards.
+  Facts facts = node.facts();
+  Shape starts, shape;
+  for (auto [dim, first, second] : llvm::zip(x.shape(), before, after)) {
+    Index front = facts.simplify(max(-first, 0));
+    Index back = facts.simplify(max(-second, 0));
+    starts.push_back(front);
+    shape.push_back(dim - front - back);
+    first = first + front;
+    second = second + back;
+  }
+  x = x.slice(starts, Shape(x.rank(), 1), shape);
+  if (before != Shape(x.rank(), 0) || after != before)
+    x = x.op("pad", fill->reshape({}),
+             {{"before", before}, {"after", after}, {"mode", mode.str()}});
+  node.yield(x);
+}
+
+static Index blockSizeOf(NodeView &node) {
+  int64_t block = node.integer("blocksize");
+  if (block < 1)
+    fail({}, "the block size must be positive, but is {0}", block);
+  if (node.input(0).rank() != 4)
+    fail({}, "the input must have rank 4, but is {0}", node.input(0).type());
+  return block;
+}
+
+/// The quotient, unless it provably leaves a remainder.
+static Index divideEvenly(const Index &dim, const Index &parts) {
+  if (dim.isConstant() && dim % parts != 0)
+    fail({}, "a size of {0} does not divide into blocks of {1}", dim, parts);
+  return dim / parts;
+}
+
+static void convertDepthToSpace(NodeView &node) {
+  Val x = node.input(0);
+  Index block = blockSizeOf(node);
+  Index depth = divideEvenly(x.dim(1), block * block);
+  if (node.choice("mode", {"DCR", "CRD"}) == "DCR")
+    node.yield(x.rearrange({x.dim(0), block, block, depth, x.dim(2), x.dim(3)},
+                           {{0}, {3}, {4, 1}, {5, 2}}));
+  else
+    node.yield(x.rearrange({x.dim(0), depth, block, block, x.dim(2), x.dim(3)},
+                           {{0}, {1}, {4, 2}, {5, 3}}));
+}
+
+static void convertSpaceToDepth(NodeView &node) {
+  Val x = node.input(0);
+  Index block = blockSizeOf(node);
+  node.yield(x.rearrange({x.dim(0), x.dim(1), divideEvenly(x.dim(2), block),
+                          block, divideEvenly(x.dim(3), block), block},
+                         {{0}, {3, 5, 1}, {2}, {4}}));
+}
+
+std::vector<Converter> movementConverters() {
+  return {
+      {"Concat", 1, convertConcat},
+      {"DepthToSpace", 1, convertDepthToSpace},
+      {"Expand", 8, convertExpand},
+      {"Gather", 1, convertGather},
+      {"Pad", 1, convertPad},
+      {"Slice", 1, convertSlice},
+      {"SpaceToDepth", 1, convertSpaceToDepth},
+      {"Split", 1, convertSplit},
+      {"Tile", 6, convertTile},
+      {"Transpose", 1, convertTranspose},
+  };
+}
+
+} // namespace plait::frontend

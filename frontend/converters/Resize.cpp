@@ -1,0 +1,313 @@
+#include "frontend/NodeView.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+
+namespace plait::frontend {
+
+/// The most inputs along one axis that an antialiased output may weigh.
+static constexpr int64_t maxTaps = 256;
+
+namespace {
+
+/// One axis, resized from `from` to `to` elements by the scale `up / down`.
+struct Scaling {
+  size_t axis;
+  Index from, to, up, down;
+};
+
+/// Output `i` lies at `(slope * i + offset) / divisor` in the input. Positions
+/// are exact, so rounding never picks the wrong neighbour at a tie.
+struct Sampling {
+  Index slope, offset, divisor;
+};
+
+struct Method {
+  StringRef mode, transformation = "asymmetric";
+  /// Empty before opset 11, which rounds down when it enlarges and else up.
+  StringRef rounding;
+  double cubicCoefficient = 0;
+  bool excludesOutside = false, antialiases = false;
+};
+
+} // namespace
+
+/// Takes a `float` scale as the simplest fraction that rounds to it, which is
+/// what its author meant: 0.7 of 10 is 7.
+static Scaling scaleBy(size_t axis, const Index &from, double scale) {
+  constexpr int64_t precision = 1 << 24;
+  if (!(scale >= 1.0 / precision && scale <= precision))
+    fail({},
+         "the scale of axis {0} must be positive and below 2^24, but is {1}",
+         axis, scale);
+  auto numerator = [&](int64_t down) { return std::llround(scale * down); };
+  int64_t down = 1;
+  while (down < precision && static_cast<float>(1.0 * numerator(down) / down) !=
+                                 static_cast<float>(scale))
+    down = down < 4096 ? down + 1 : precision;
+  return {axis, from, from * numerator(down) / down, numerator(down), down};
+}
+
+static Scaling scaleTo(size_t axis, const Index &from, const Index &to) {
+  if (from == 0 && to != 0)
+    fail({}, "axis {0} is empty, and cannot be resized to {1}", axis, to);
+  std::optional<Index> factor = from == 0 ? 1 : exactDiv(to, from);
+  if (factor && *factor != 0)
+    return {axis, from, to, *factor, 1};
+  return {axis, from, to, max(to, 1), from};
+}
+
+/// Gives all axes the least or the greatest of their scales.
+static void keepAspectRatio(std::vector<Scaling> &scalings, bool takesLeast) {
+  Scaling common = scalings.front();
+  for (const Scaling &scaling : scalings) {
+    Index excess = scaling.up * common.down - common.up * scaling.down;
+    if (!scaling.from.isConstant() || !scaling.to.isConstant())
+      unsupported({}, "keep_aspect_ratio_policy needs constant sizes; fix them "
+                      "with --shape");
+    if ((excess.constantTerm() < 0) == takesLeast)
+      common = scaling;
+  }
+  for (Scaling &scaling : scalings) {
+    scaling.up = common.up;
+    scaling.down = common.down;
+    scaling.to =
+        (2 * scaling.from * common.up + common.down) / (2 * common.down);
+  }
+}
+
+static Sampling samplingOf(const Scaling &scaling, StringRef transformation) {
+  const auto &[axis, from, to, up, down] = scaling;
+  if (transformation == "asymmetric")
+    return {down, 0, up};
+  if (transformation == "align_corners")
+    return {from - 1, 0, max(to - 1, 1)};
+  Index offset = down - up;
+  if (transformation == "tf_half_pixel_for_nn")
+    offset = down;
+  if (transformation == "pytorch_half_pixel")
+    offset = offset * min(to - 1, 1);
+  if (transformation == "half_pixel_symmetric")
+    offset = offset + from * up - to * down;
+  return {2 * down, offset, 2 * up};
+}
+
+/// A sampling whose positions, rounded down, are those of `exact` rounded as
+/// `rounding` says.
+static Sampling roundedDown(const Sampling &exact, StringRef rounding) {
+  const auto &[slope, offset, divisor] = exact;
+  if (rounding == "floor")
+    return exact;
+  if (rounding == "ceil")
+    return {slope, offset + divisor - 1, divisor};
+  return {2 * slope, 2 * offset + divisor - (rounding == "round_prefer_floor"),
+          2 * divisor};
+}
+
+/// The positions of all outputs, times the divisor.
+static Val numerators(NodeView &node, const Scaling &scaling,
+                      const Sampling &sampling) {
+  Val outputs = node.iota(scaling.to);
+  Val scaled = outputs * outputs.likeSize(sampling.slope);
+  return scaled + outputs.likeSize(sampling.offset);
+}
+
+static Val takeClamped(Val x, const Scaling &scaling, Val positions) {
+  return x.op("take", clamp(positions, 0, positions.likeSize(scaling.from - 1)),
+              {{"axis", Index(scaling.axis)}});
+}
+
+/// Whether each input is simply repeated `up` times.
+static bool isRepetition(const Scaling &scaling, const Sampling &sampling) {
+  const auto &[slope, offset, divisor] = sampling;
+  return scaling.down == 1 && divisor == slope * scaling.up &&
+         scaling.to == scaling.from * scaling.up && slope.isConstant() &&
+         offset.isConstant() && offset.constantTerm() >= 0 &&
+         offset.constantTerm() < slope.constantTerm();
+}
+
+static Val resizeNearest(NodeView &node, Val x, ArrayRef<Scaling> scalings,
+                         const Method &method) {
+  Shape repeats(x.rank(), 1);
+  for (const Scaling &scaling : scalings) {
+    StringRef rounding = method.rounding;
+    if (rounding.empty())
+      rounding =
+          (scaling.up - scaling.down).constantTerm() < 0 ? "ceil" : "floor";
+    Sampling sampling =
+        roundedDown(samplingOf(scaling, method.transformation), rounding);
+    if (isRepetition(scaling, sampling)) {
+      repeats[scaling.axis] = scaling.up;
+      continue;
+    }
+    Val positions = numerators(node, scaling, sampling);
+    x = takeClamped(x, scaling,
+                    positions / positions.likeSize(sampling.divisor));
+  }
+  return x.repeat(repeats, /*eachElement=*/true);
+}
+
+/// The weight of an input at `distance` from the position, which is at least 0.
+static Val weightAt(Val distance, const Method &method) {
+  if (method.mode != "cubic")
+    return (1 - distance).op("relu");
+  double a = method.cubicCoefficient;
+  Val near = (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+  Val far = (((distance - 5) * distance + 8) * distance - 4) * a;
+  Val outer = select(distance < 2, far, 0);
+  return select(distance < 1, near, outer);
+}
+
+/// How much wider the filter is than the spacing of the inputs.
+static double stretchOf(const Scaling &scaling, const Method &method) {
+  if (!method.antialiases)
+    return 1;
+  if (!scaling.up.isConstant() || !scaling.down.isConstant())
+    unsupported({}, "antialias needs a constant scale; fix the sizes with "
+                    "--shape");
+  double stretch =
+      1.0 * scaling.down.constantTerm() / scaling.up.constantTerm();
+  if (stretch > maxTaps / 4)
+    unsupported({}, "antialias shrinks an axis {0} times at most", maxTaps / 4);
+  return std::max(stretch, 1.0);
+}
+
+static Val interpolate(NodeView &node, Val x, const Scaling &scaling,
+                       const Method &method) {
+  Sampling sampling = samplingOf(scaling, method.transformation);
+  Val exact = numerators(node, scaling, sampling);
+  Val divisor = exact.likeSize(sampling.divisor), base = exact / divisor;
+  Val remainder = exact.op("mod", divisor).cast(x.dtype());
+  Val fraction = remainder / divisor.cast(x.dtype());
+
+  double stretch = stretchOf(scaling, method);
+  double radius = std::ceil((method.mode == "cubic" ? 2 : 1) * stretch);
+  std::vector<Val> positions, weights;
+  std::optional<Val> total;
+  for (double tap = 1 - radius; tap <= radius; ++tap) {
+    Val position = base + tap, distance = (fraction - tap).op("abs");
+    Val weight = weightAt(stretch == 1 ? distance : distance / stretch, method);
+    if (method.excludesOutside) {
+      Val inside = clamp(position, 0, position.likeSize(scaling.from - 1));
+      weight = select(position.op("eq", inside), weight, 0);
+    }
+    if (method.excludesOutside || stretch != 1)
+      total = total ? *total + weight : weight;
+    positions.push_back(position);
+    weights.push_back(weight);
+  }
+
+  std::optional<Val> sum;
+  for (auto [position, weight] : llvm::zip(positions, weights)) {
+    Val share =
+        (total ? weight / *total : weight).alignAt(scaling.axis, x.rank());
+    Val term = takeClamped(x, scaling, position) * share;
+    sum = sum ? *sum + term : term;
+  }
+  return *sum;
+}
+
+static Val resize(NodeView &node, Val x, std::vector<Scaling> scalings,
+                  const Method &method) {
+  llvm::erase_if(scalings, [](const Scaling &scaling) {
+    return scaling.up == scaling.down && scaling.from == scaling.to;
+  });
+  if (method.mode == "nearest" || scalings.empty())
+    return resizeNearest(node, x, scalings, method);
+  bool isReal = isFloat(x.dtype());
+  Val y = isReal ? x.widen() : x.cast(DType::F64);
+  for (const Scaling &scaling : scalings)
+    y = interpolate(node, y, scaling, method);
+  return (isReal ? y : y.op("round")).cast(x.dtype());
+}
+
+static void checkCount(StringRef what, size_t given, size_t axes) {
+  if (given != axes)
+    fail({}, "there are {0} {1} for {2} axes", given, what, axes);
+}
+
+static std::vector<Scaling> scaleAll(const Val &x, ArrayRef<int64_t> axes,
+                                     ArrayRef<double> scales) {
+  checkCount("scales", scales.size(), axes.size());
+  std::vector<Scaling> scalings;
+  for (auto [axis, scale] : llvm::zip(axes, scales))
+    scalings.push_back(scaleBy(axis, x.dim(axis), scale));
+  return scalings;
+}
+
+/// `Upsample`, and the first `Resize`.
+static void convertUpsample(NodeView &node) {
+  Val x = node.input(0);
+  std::vector<double> scales;
+  if (node.opset < 7)
+    scales = {1, 1, node.real("height_scale"), node.real("width_scale")};
+  else
+    scales =
+        node.opset < 9 ? node.reals("scales") : node.realsOf(node.input(1));
+  Method method{node.choice("mode", {"nearest", "linear", "bilinear"})};
+  node.yield(
+      resize(node, x, scaleAll(x, axisRange(0, x.rank()), scales), method));
+}
+
+static Method methodOf(NodeView &node) {
+  Method method{
+      node.choice("mode", {"nearest", "linear", "cubic"}),
+      node.choice("coordinate_transformation_mode",
+                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                   "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                   "tf_crop_and_resize"}),
+      node.choice("nearest_mode",
+                  {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+      node.real("cubic_coeff_a", -0.75),
+      node.flag("exclude_outside"),
+      node.flag("antialias")};
+  if (method.transformation == "tf_crop_and_resize")
+    unsupported({}, "the coordinate_transformation_mode tf_crop_and_resize is "
+                    "not supported");
+  // The region and the value outside it concern only that mode.
+  node.optionalInput(1);
+  node.ignore({"extrapolation_value"});
+  return method;
+}
+
+static void convertResize(NodeView &node) {
+  Val x = node.input(0);
+  Method method = methodOf(node);
+  std::vector<int64_t> axes = axisRange(0, x.rank());
+  if (node.has("axes"))
+    axes = resolveAxes(toShape(node.integers("axes")), x.rank());
+  StringRef policy = node.choice("keep_aspect_ratio_policy",
+                                 {"stretch", "not_larger", "not_smaller"});
+  auto isGiven = [&](size_t position) {
+    std::optional<Val> input = node.optionalInput(position);
+    return input && input->type().elements() != 0;
+  };
+  if (isGiven(2) == isGiven(3))
+    fail({}, "exactly one of the inputs scales and sizes must be given");
+  if (isGiven(2))
+    return node.yield(resize(
+        node, x, scaleAll(x, axes, node.realsOf(node.input(2))), method));
+
+  Shape sizes = node.sizesOf(node.input(3));
+  checkCount("sizes", sizes.size(), axes.size());
+  std::vector<Scaling> scalings;
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    if (size.isConstant() && size.constantTerm() < 0)
+      fail({}, "the sizes {0} hold a negative one", str(sizes));
+    scalings.push_back(scaleTo(axis, x.dim(axis), size));
+  }
+  if (policy != "stretch")
+    keepAspectRatio(scalings, policy == "not_larger");
+  node.yield(resize(node, x, scalings, method));
+}
+
+std::vector<Converter> resizeConverters() {
+  return {
+      {"Resize", 10, convertUpsample, 10},
+      {"Resize", 11, convertResize},
+      {"Upsample", 1, convertUpsample},
+  };
+}
+
+} // namespace plait::frontend

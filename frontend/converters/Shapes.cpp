@@ -1,0 +1,170 @@
+#include "frontend/NodeView.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+
+namespace plait::frontend {
+
+static Tensor fromFloats(ArrayRef<double> values) {
+  Tensor tensor = Tensor::allocate(DType::F32, {std::ssize(values)});
+  for (auto [position, value] : llvm::enumerate(values))
+    tensor.set(position, Scalar::fromDouble(DType::F32, value));
+  return tensor;
+}
+
+static Tensor constantOf(NodeView &node) {
+  if (node.has("value_float"))
+    return fromFloats(node.real("value_float")).reshaped({});
+  if (node.has("value_floats"))
+    return fromFloats(node.reals("value_floats"));
+  if (node.has("value_int"))
+    return Tensor::fromInts(node.integer("value_int")).reshaped({});
+  if (node.has("value_ints"))
+    return Tensor::fromInts(node.integers("value_ints"));
+  for (StringRef name : {"sparse_value", "value_string", "value_strings"})
+    if (node.has(name))
+      unsupported({}, "the attribute '{0}' is not supported", name);
+  return node.tensor("value");
+}
+
+static void convertConstant(NodeView &node) {
+  node.yield(node.constant(constantOf(node)));
+}
+
+static void convertConstantOfShape(NodeView &node) {
+  Val fill =
+      node.constant(node.has("value") ? node.tensor("value") : fromFloats(0.0));
+  node.yield(fill.reshape({}).expand(node.sizesOf(node.input(0))));
+}
+
+static void convertShape(NodeView &node) {
+  const Shape &shape = node.input(0).shape();
+  int64_t rank = std::ssize(shape);
+  auto position = [&](StringRef name, int64_t fallback) {
+    int64_t value = node.integer(name, fallback);
+    return std::clamp<int64_t>(value < 0 ? value + rank : value, 0, rank);
+  };
+  int64_t start = position("start", 0);
+  int64_t end = std::max(start, position("end", rank));
+  node.yield(node.sizes(Shape(shape.begin() + start, shape.begin() + end),
+                        {end - start}));
+}
+
+static void convertSize(NodeView &node) {
+  node.yield(node.sizes({node.input(0).type().elements()}, {}));
+}
+
+static Index countRange(NodeView &node, Val start, Val limit, Val delta) {
+  double step = node.realsOf(delta)[0];
+  if (step == 0)
+    fail({}, "the step is 0");
+  if (isFloat(start.dtype())) {
+    double span = node.realsOf(limit)[0] - node.realsOf(start)[0];
+    return Scalar::fromDouble(DType::I64, std::max(std::ceil(span / step), 0.0))
+        .toInt();
+  }
+  Index span = node.sizesOf(limit)[0] - node.sizesOf(start)[0];
+  Index sign = step < 0 ? -1 : 1;
+  return node.facts().simplify(
+      max(ceilDiv(span * sign, node.sizesOf(delta)[0] * sign), 0));
+}
+
+static void convertRange(NodeView &node) {
+  node.ignore({"stash_type"});
+  for (const Val &input : node.inputs())
+    if (input.type().elements() != 1)
+      fail({}, "the inputs must be scalars, but one is {0}", input.type());
+  Val start = node.input(0), limit = node.input(1), delta = node.input(2);
+  Val steps = node.iota(countRange(node, start, limit, delta));
+  Val first = start.widen().reshape({}), stride = delta.widen().reshape({});
+  node.yield((steps.cast(first.dtype()) * stride + first).cast(start.dtype()));
+}
+
+static void convertReshape(NodeView &node) {
+  Val x = node.input(0);
+  const Shape target = node.opset < 5 ? toShape(node.integers("shape"))
+                                      : node.sizesOf(node.input(1));
+  bool allowsZero = node.flag("allowzero");
+  Shape shape = target;
+  std::optional<size_t> inferred;
+  for (auto [axis, dim] : llvm::enumerate(shape)) {
+    if (dim == 0 && !allowsZero) {
+      if (axis >= x.rank())
+        fail({}, "the shape {0} copies axis {1}, which {2} lacks", str(target),
+             axis, x.type());
+      dim = x.dim(axis);
+    } else if (dim == -1) {
+      if (inferred)
+        fail({}, "the shape {0} holds -1 twice", str(target));
+      inferred = axis;
+      dim = 1;
+    }
+  }
+  if (inferred) {
+    Index total = x.type().elements(), rest = product(shape);
+    std::optional<Index> exact =
+        rest == 0 ? std::nullopt : exactDiv(total, rest);
+    if (!exact && total.isConstant() && rest.isConstant())
+      fail({}, "{0} cannot take the shape {1}", x.type(), str(target));
+    shape[*inferred] = exact ? *exact : total / max(rest, 1);
+  }
+  node.yield(x.reshape(shape));
+}
+
+static void convertFlatten(NodeView &node) {
+  Val x = node.input(0);
+  int64_t given = node.integer("axis", 1);
+  size_t axis =
+      given == std::ssize(x.shape()) ? x.rank() : resolveAxis(given, x.rank());
+  ArrayRef<Index> shape = x.shape();
+  node.yield(x.reshape(
+      {product(shape.take_front(axis)), product(shape.drop_front(axis))}));
+}
+
+static void convertSqueeze(NodeView &node) {
+  Val x = node.input(0);
+  std::vector<int64_t> axes =
+      resolveAxes(node.list("axes", 1, 13).value_or(Shape()), x.rank());
+  Shape shape;
+  for (auto [axis, dim] : llvm::enumerate(x.shape())) {
+    if (axes.empty() && !dim.isConstant())
+      unsupported({},
+                  "without axes, the rank of the result depends on whether {0} "
+                  "is 1; fix it with --shape or --dim",
+                  dim);
+    if (axes.empty() ? dim != 1 : !llvm::is_contained(axes, axis))
+      shape.push_back(dim);
+    else if (dim.isConstant() && dim != 1)
+      fail({}, "axis {0} of {1} must have size 1", axis, x.type());
+  }
+  node.yield(x.reshape(shape));
+}
+
+static void convertUnsqueeze(NodeView &node) {
+  Val x = node.input(0);
+  Shape given = node.opset < 13 ? toShape(node.integers("axes"))
+                                : node.sizesOf(node.input(1));
+  std::vector<int64_t> axes = resolveAxes(given, x.rank() + given.size());
+  llvm::sort(axes);
+  Shape shape = x.shape();
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  node.yield(x.reshape(shape));
+}
+
+std::vector<Converter> shapeConverters() {
+  return {
+      {"Constant", 1, convertConstant},
+      {"ConstantOfShape", 9, convertConstantOfShape},
+      {"Flatten", 1, convertFlatten},
+      {"Range", 11, convertRange},
+      {"Reshape", 1, convertReshape},
+      {"Shape", 1, convertShape},
+      {"Size", 1, convertSize},
+      {"Squeeze", 1, convertSqueeze},
+      {"Unsqueeze", 1, convertUnsqueeze},
+  };
+}
+
+} // namespace plait::frontend

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "frontend/Model.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <onnx/onnx_pb.h>
+
+namespace plait::frontend {
+
+/// Throws if the file cannot be read. A large one is mapped.
+std::unique_ptr<llvm::MemoryBuffer> openFile(StringRef path);
+
+/// Parses all of `bytes`, and tells whether they are such a message.
+bool parseMessage(StringRef bytes, google::protobuf::MessageLite &message);
+
+/// The lower-case name of an ONNX type code.
+std::string typeName(int64_t code);
+
+/// Turns messages into tensors without copying the elements where it can.
+class TensorReader {
+public:
+  explicit TensorReader(StringRef folder) : folder(folder) {}
+
+  /// Takes the raw data out of `proto`.
+  OnnxTensor read(onnx::TensorProto &proto);
+
+private:
+  Tensor readOrThrow(onnx::TensorProto &proto);
+  Tensor readExternal(const onnx::TensorProto &proto, const Type &type);
+  std::shared_ptr<llvm::MemoryBuffer> map(const std::string &location);
+
+  std::string folder;
+  std::map<std::string, std::shared_ptr<llvm::MemoryBuffer>> files;
+};
+
+/// Takes the tensors' data out of `proto`.
+OnnxFunction readFunction(onnx::FunctionProto &proto, TensorReader &tensors);
+
+} // namespace plait::frontend
