@@ -1,6 +1,7 @@
 #include "transforms/schedule/Annotations.h"
 
 #include "transforms/schedule/Request.h"
+#include "transforms/schedule/Rolling.h"
 
 namespace plait::schedule {
 
@@ -22,12 +23,13 @@ static void checkUnrolled(const For &loop, const Path &outer) {
            loop.var, copies, maxCopies);
 }
 
-static void checkConcurrent(const For &loop, const Path &outer) {
-  for (const For *other : outer)
-    if (other->kind == LoopKind::Vectorized)
-      refuse("loop '{0}' is inside the vectorized loop '{1}'; only serial and "
-             "unrolled loops can be",
-             loop.var, other->var);
+static void requireNoLanes(StringRef what, StringRef name, const Path &outer) {
+  for (const For *loop : outer)
+    if (loop->kind == LoopKind::Vectorized)
+      refuse("{0} '{1}' would be inside the vectorized loop '{2}', which can "
+             "hold only blocks and serial or unrolled loops; vectorize a loop "
+             "further in",
+             what, name, loop->var);
 }
 
 static void checkReduction(const Block &block, const Path &loops) {
@@ -52,8 +54,11 @@ void checkAnnotations(const Kernel &kernel) {
     if (loop && loop->kind == LoopKind::Unrolled)
       checkUnrolled(*loop, outer);
     else if (loop && loop->kind != LoopKind::Serial)
-      checkConcurrent(*loop, outer);
+      requireNoLanes("loop", loop->var, outer);
+    else if (const Alloc *alloc = stmt.as<Alloc>())
+      requireNoLanes("buffer", alloc->buffer.name, outer);
   });
+  checkRolling(kernel);
 }
 
 } // namespace plait::schedule

@@ -79,7 +79,7 @@ static std::optional<Body> sinkTo(size_t depth, const Site &site,
 static void compactTargets(const Site &site, Kernel &kernel) {
   Declaration declaration =
       declarationOf(kernel, site.block->targets.front().buffer);
-  if (!declaration.alloc)
+  if (!declaration.alloc || declaration.alloc->as<Alloc>()->isRolling)
     return;
   std::vector<Site> readers = readersOf(kernel, site);
   for (size_t depth = sinkableDepth(site, readers);

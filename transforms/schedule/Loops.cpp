@@ -1,3 +1,4 @@
+#include "transforms/schedule/Motion.h"
 #include "transforms/schedule/Primitives.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -200,6 +201,25 @@ static For permute(ArrayRef<const For *> nest, ArrayRef<const For *> order) {
   return *body.front().as<For>();
 }
 
+/// The verifier accepts either order of two writes of an element, so it cannot
+/// tell that a permutation has changed which one a block sees.
+static void requireNoOverwrites(const Kernel &kernel, const For &loop) {
+  std::vector<Site> sites = sitesOf(loop.body);
+  for (const Site &site : sites)
+    for (const Access &target : site.block->targets) {
+      const std::string &buffer = target.buffer;
+      auto isUser = [&](const Site &other) {
+        return other.readsBuffer(buffer) || other.writesBuffer(buffer);
+      };
+      if (sites.size() > 1 && llvm::count_if(sites, isUser) > 1 &&
+          (writersOf(kernel, buffer).size() > 1 ||
+           isUsedSequentially(kernel, buffer)))
+        refuse("'{0}' has several writers, whose order in loop '{1}' matters; "
+               "give each block a buffer of its own",
+               buffer, loop.var);
+    }
+}
+
 /// Permutes the named loops among their positions in one perfect nest.
 ///
 ///   for i, j, k:  B(i, j, k)    =>    for k, j, i:  B(i, j, k)
@@ -235,6 +255,7 @@ Body reorder(Request &request) {
     refuse("loop '{0}' holds plain stores or control flow, whose order "
            "matters; only loops around blocks can be reordered",
            from.front()->var);
+  requireNoOverwrites(request.kernel, *from.front());
   return Edits()
       .replace(from.front(), permute(from, to))
       .applyTo(request.kernel.body);

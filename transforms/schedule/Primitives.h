@@ -20,6 +20,7 @@ Body cacheRead(Request &request);
 Body cacheWrite(Request &request);
 Body rfactor(Request &request);
 Body transformLayout(Request &request);
+Body rollingBuffer(Request &request);
 Body prefetch(Request &request);
 
 } // namespace plait::schedule

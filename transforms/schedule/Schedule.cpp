@@ -48,6 +48,8 @@ static const Primitive primitives[] = {
      "[pack =] transform_layout(buffer, [name, ...], [index, ...])",
      "Permutes, tiles or merges the dimensions of a buffer", 3, 3,
      transformLayout},
+    {"rolling_buffer", "rolling_buffer(buffer)",
+     "Keeps the halo of a tile for the next iteration", 1, 1, rollingBuffer},
     {"prefetch", "prefetch(block, buffer, loop, distance)",
      "Asks for memory ahead of a block's reads", 4, 4, prefetch},
 };

@@ -5,8 +5,9 @@
 
 namespace plait::schedule {
 
-/// How many loops the block at `site` shares with its readers or its scope. A
-/// block that finishes its work must stand inside those.
+/// How many loops the block at `site` shares with its scope or with other
+/// users of its targets. A block that finishes its work must stand inside
+/// those.
 static size_t handoverDepth(const Kernel &kernel, const Site &site) {
   size_t depth = scopeOf(kernel, site).size();
   for (const Access &target : site.block->targets)
@@ -17,8 +18,12 @@ static size_t handoverDepth(const Kernel &kernel, const Site &site) {
                  "flow; give it loops of its own",
                  site.block->name, site.loops[depth]->var);
       });
-  for (const Site &reader : readersOf(kernel, site))
-    depth = std::max(depth, site.sharedDepth(reader));
+  std::vector<Site> others = readersOf(kernel, site);
+  for (const Access &target : site.block->targets)
+    llvm::append_range(others, writersOf(kernel, target.buffer));
+  for (const Site &other : others)
+    if (other.block != site.block)
+      depth = std::max(depth, site.sharedDepth(other));
   return depth;
 }
 
