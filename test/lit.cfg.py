@@ -5,7 +5,8 @@
 
 RUN lines find `plait`, `plait-opt` and LLVM's tools (FileCheck, not, count,
 split-file) on the path. `%python` imports this build's `plait`, `%cc` is the C
-compiler and `%root` is the top source folder. `REQUIRES: avx2` and
+compiler and `%root` is the top source folder. `%status COMMAND` prints what the
+command prints, errors too, and then `status N`. `REQUIRES: avx2` and
 `REQUIRES: avx512` select hosts that can run such code.
 """
 
@@ -31,6 +32,7 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["PYTHONPATH"] = str(build / "python")
 
 config.substitutions += [
+    ("%status", f"{config.python} {tests}/utils/Inputs/status.py"),
     ("%python", config.python),
     ("%cc", config.c_compiler),
     ("%root", str(tests.parent)),
