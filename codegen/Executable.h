@@ -42,8 +42,9 @@ public:
   std::vector<CallProfile> profile() const;
 
 private:
+  struct State;
   std::shared_ptr<const Executable> executable;
-  void *handle;
+  std::unique_ptr<State> state;
 };
 
 } // namespace plait

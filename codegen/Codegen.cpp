@@ -1,0 +1,73 @@
+#include "codegen/Program.h"
+#include "codegen/emit/Emit.h"
+#include "codegen/emit/Unit.h"
+#include "ir/support/Parallel.h"
+
+#include <mutex>
+
+namespace plait {
+namespace {
+
+constexpr unsigned char runtimeObject[] = {
+#include "Runtime.o.inc"
+};
+
+void print(const Module &module, const Target &target, Unit::Format format,
+           llvm::raw_ostream &os) {
+  Plan plan = planEntry(module);
+  Unit unit(target, Unit::Effort::Full);
+  for (const PlannedKernel &kernel : plan.kernels)
+    emitKernel(unit, kernel);
+  emitDescriptor(unit, plan, emitEntry(unit, plan));
+  os << unit.finish(format);
+}
+
+} // namespace
+
+std::shared_ptr<const Program> generateCode(const Module &module,
+                                            const CodegenOptions &options) {
+  Plan plan = planEntry(module);
+  size_t kernels = plan.kernels.size(), done = 0;
+  std::vector<std::string> objects(kernels + 1);
+  std::mutex progressMutex;
+  parallelFor(objects.size(), [&](size_t position) {
+    if (position == kernels) {
+      Unit unit(options.target, Unit::Effort::Least);
+      emitDescriptor(unit, plan, emitEntry(unit, plan));
+      objects[position] = unit.finish(Unit::Format::Object);
+      return;
+    }
+    Unit unit(options.target, Unit::Effort::Full);
+    emitKernel(unit, plan.kernels[position]);
+    objects[position] = unit.finish(Unit::Format::Object);
+    std::lock_guard lock(progressMutex);
+    if (options.progress)
+      options.progress(++done, kernels);
+  });
+  objects.emplace_back(std::begin(runtimeObject), std::end(runtimeObject));
+  return std::make_shared<const Program>(
+      Program{options.target, std::move(plan.description), std::move(objects),
+              std::move(plan.weights)});
+}
+
+std::string compileExports(const Target &target, StringRef prefix,
+                           ArrayRef<int64_t> offsets) {
+  // These functions run before the CPU has been checked.
+  Target baseline = target;
+  baseline.features.clear();
+  Unit unit(baseline, Unit::Effort::Least);
+  emitExports(unit, prefix, offsets);
+  return unit.finish(Unit::Format::Object);
+}
+
+void printLlvm(const Module &module, const Target &target,
+               llvm::raw_ostream &os) {
+  print(module, target, Unit::Format::Llvm, os);
+}
+
+void printAssembly(const Module &module, const Target &target,
+                   llvm::raw_ostream &os) {
+  print(module, target, Unit::Format::Assembly, os);
+}
+
+} // namespace plait

@@ -1,0 +1,153 @@
+#include "codegen/Executable.h"
+
+#include "codegen/Program.h"
+#include "codegen/runtime/Runtime.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <sys/mman.h>
+
+namespace plait {
+namespace {
+
+/// Uninitialised memory for a result, or null. Folded weights are results too,
+/// and kernels stream them, so large ones ask for huge pages.
+std::shared_ptr<void> allocateResult(int64_t bytes) {
+  constexpr int64_t hugePage = 2 << 20;
+  void *data = std::aligned_alloc(PlaitAlignment,
+                                  llvm::alignTo(bytes + 1, PlaitAlignment));
+  uintptr_t begin = reinterpret_cast<uintptr_t>(data);
+  uintptr_t first = llvm::alignTo(begin, hugePage);
+  uintptr_t last = llvm::alignDown(begin + bytes, hugePage);
+  if (data && first < last)
+    madvise(reinterpret_cast<void *>(first), last - first, MADV_HUGEPAGE);
+  return {data, std::free};
+}
+
+/// Receives the outputs of one call as tensors.
+struct Results {
+  ArrayRef<Port> ports;
+  std::vector<Tensor> tensors;
+
+  /// A `plait_allocator`. No exception may pass through generated code.
+  static void *allocate(void *user, int64_t output, const int64_t *shape,
+                        int64_t bytes) noexcept {
+    Results &results = *static_cast<Results *>(user);
+    const Port &port = results.ports[output];
+    try {
+      results.tensors[output] =
+          Tensor(port.dtype, {shape, shape + port.shape.size()},
+                 allocateResult(bytes));
+      return results.tensors[output].mutableData();
+    } catch (const std::exception &) {
+      return nullptr;
+    }
+  }
+};
+
+} // namespace
+
+struct Executable::State {
+  std::shared_ptr<const plait_model> model;
+  Description description;
+};
+
+Executable::Executable(std::unique_ptr<State> state)
+    : state(std::move(state)) {}
+
+Executable::~Executable() = default;
+
+std::shared_ptr<const Executable>
+Executable::fromProgram(std::shared_ptr<const Program> program) {
+  auto model =
+      std::static_pointer_cast<const plait_model>(linkInMemory(program));
+  return std::shared_ptr<const Executable>(new Executable(
+      std::make_unique<State>(State{model, program->description})));
+}
+
+std::shared_ptr<const Executable> Executable::fromLibrary(StringRef path) {
+  auto model = std::static_pointer_cast<const plait_model>(loadLibrary(path));
+  if (model->version != PlaitFormatVersion)
+    unsupported({},
+                "{0} has format version {1}, but this plait reads version {2}; "
+                "compile the model again",
+                quoted(path), model->version, int(PlaitFormatVersion));
+  std::optional<Description> description = Description::decode(
+      StringRef(model->description, model->descriptionBytes));
+  if (!description)
+    fail({}, "{0} is damaged: its description cannot be read", quoted(path));
+  return std::shared_ptr<const Executable>(new Executable(
+      std::make_unique<State>(State{model, std::move(*description)})));
+}
+
+ArrayRef<Port> Executable::inputs() const { return state->description.inputs; }
+
+ArrayRef<Port> Executable::outputs() const {
+  return state->description.outputs;
+}
+
+struct Context::State {
+  const plait_interface &runtime;
+  plait_context *handle;
+  std::vector<plait_sample> samples;
+
+  void check(int status) const {
+    if (status)
+      throw Error({}, runtime.error(handle));
+  }
+};
+
+Context::Context(std::shared_ptr<const Executable> source, int threads)
+    : executable(std::move(source)) {
+  if (threads < 0 || threads > PlaitMaxThreads)
+    fail({}, "the number of threads must be from 0 to {0}, but is {1}",
+         int(PlaitMaxThreads), threads);
+  const plait_model &model = *executable->state->model;
+  state = std::make_unique<State>(
+      State{*model.interface, model.interface->create(&model, threads)});
+  if (!state->handle)
+    fail({}, "cannot allocate a context");
+}
+
+Context::~Context() { state->runtime.destroy(state->handle); }
+
+void Context::run(const plait_input *inputs, plait_output *outputs) {
+  state->check(state->runtime.run(state->handle, inputs, outputs));
+}
+
+std::vector<Tensor> Context::run(ArrayRef<Tensor> inputs) {
+  if (inputs.size() != executable->inputs().size())
+    fail({}, "the model takes {0} inputs, but {1} are given",
+         executable->inputs().size(), inputs.size());
+  llvm::SmallVector<plait_input, 8> arguments;
+  for (const Tensor &input : inputs)
+    arguments.push_back({input.data(), static_cast<int32_t>(input.dtype()),
+                         static_cast<int32_t>(input.shape().size()),
+                         input.shape().data()});
+  ArrayRef<Port> ports = executable->outputs();
+  llvm::SmallVector<plait_output, 8> outputs(ports.size());
+  Results results{ports, std::vector<Tensor>(ports.size())};
+  state->check(state->runtime.runWith(state->handle, arguments.data(),
+                                      outputs.data(), Results::allocate,
+                                      &results));
+  return std::move(results.tensors);
+}
+
+void Context::startProfile() {
+  state->samples.assign(executable->state->description.calls.size(), {});
+  state->runtime.profileInto(state->handle, state->samples.data());
+}
+
+std::vector<CallProfile> Context::profile() const {
+  std::vector<CallProfile> calls = executable->state->description.calls;
+  for (auto [call, sample] : llvm::zip(calls, state->samples)) {
+    call.calls = sample.calls;
+    call.seconds = sample.seconds;
+    call.flops = sample.flops;
+    call.bytes = sample.bytes;
+  }
+  return calls;
+}
+
+} // namespace plait

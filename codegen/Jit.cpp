@@ -1,0 +1,65 @@
+#include "codegen/Program.h"
+#include "codegen/emit/Emit.h"
+
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+
+namespace plait {
+namespace {
+
+namespace orc = llvm::orc;
+
+struct LinkedProgram {
+  std::shared_ptr<const Program> program;
+  std::vector<const void *> weightTable;
+  /// What the JIT has reported beside the errors that it returns.
+  std::string complaints;
+  std::unique_ptr<orc::LLJIT> jit;
+
+  void check(llvm::Error error) const {
+    if (error)
+      fail({}, "cannot load the generated code: {0}{1}", complaints,
+           llvm::toString(std::move(error)));
+  }
+  template <typename T>
+  T check(llvm::Expected<T> result) const {
+    check(result.takeError());
+    return std::move(*result);
+  }
+};
+
+} // namespace
+
+std::shared_ptr<const void>
+linkInMemory(std::shared_ptr<const Program> program) {
+  initializeLlvm();
+  auto linked = std::make_shared<LinkedProgram>();
+  linked->program = program;
+  for (const Tensor &weight : program->weights)
+    linked->weightTable.push_back(weight.data());
+  // The table needs an address even if there are no weights.
+  linked->weightTable.push_back(nullptr);
+
+  linked->jit = linked->check(
+      orc::LLJITBuilder()
+          .setJITTargetMachineBuilder(orc::JITTargetMachineBuilder(
+              llvm::Triple(program->target.triple)))
+          .setPlatformSetUp(orc::setUpInactivePlatform)
+          .create());
+  orc::LLJIT &jit = *linked->jit;
+  jit.getExecutionSession().setErrorReporter(
+      [&complaints = linked->complaints](llvm::Error error) {
+        complaints += llvm::toString(std::move(error)) + "; ";
+      });
+  jit.getMainJITDylib().addToLinkOrder(*jit.getProcessSymbolsJITDylib());
+  linked->check(jit.getMainJITDylib().define(orc::absoluteSymbols(
+      {{jit.mangleAndIntern(weightTableSymbol),
+        orc::ExecutorSymbolDef::fromPtr(linked->weightTable.data())}})));
+  for (const std::string &object : program->objects)
+    linked->check(jit.addObjectFile(llvm::MemoryBuffer::getMemBuffer(
+        object, "plait", /*RequiresNullTerminator=*/false)));
+  orc::ExecutorAddr model = linked->check(jit.lookup(descriptorSymbol));
+  return {linked, model.toPtr<const void *>()};
+}
+
+} // namespace plait

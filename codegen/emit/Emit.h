@@ -1,0 +1,32 @@
+#pragma once
+
+#include "codegen/Plan.h"
+
+namespace llvm {
+class Function;
+} // namespace llvm
+
+namespace plait {
+
+class Unit;
+
+/// Registers the back ends. Any thread may call it, any number of times.
+void initializeLlvm();
+
+/// Defines a kernel. Its arguments are the context, the inputs, the outputs,
+/// the symbols and the scalars.
+void emitKernel(Unit &unit, const PlannedKernel &kernel);
+
+/// Whether the kernel may leave a failure in the context.
+bool canFail(const Kernel &kernel);
+
+/// Defines `plait_model::entry`.
+llvm::Function *emitEntry(Unit &unit, const Plan &plan);
+
+/// Defines the `plait_model`.
+void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry);
+
+/// Defines what `compileExports` describes.
+void emitExports(Unit &unit, StringRef prefix, ArrayRef<int64_t> offsets);
+
+} // namespace plait

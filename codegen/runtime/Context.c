@@ -1,0 +1,323 @@
+/* The memory, the input checks and the errors of one call at a time. */
+#define _GNU_SOURCE
+#include "Cpu.h"
+#include "Pool.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { HugePageBytes = 2 << 20, MessageBytes = 2048 };
+
+typedef struct {
+  plait_memory memory;
+  int64_t *shape;
+} Result;
+
+struct plait_context {
+  const char *failure;
+  const plait_model *model;
+  uint64_t missingFeatures;
+  plait_pool pool;
+  plait_memory arena, scratch;
+  /* What the scratch of every thread holds at least. */
+  int64_t threadScratchBytes;
+  /* Two for each output, which successful calls use in turn. */
+  Result *results;
+  int side;
+  int64_t *symbols;
+
+  /* The arguments of the running call. */
+  const plait_input *inputs;
+  plait_output *outputs;
+  plait_allocator *allocator;
+  void *user;
+
+  plait_sample *samples;
+  int64_t lastSampleTime;
+  char message[MessageBytes];
+};
+
+_Alignas(PlaitAlignment) char plait_zeros[PlaitZeroBytes];
+
+/* Appends to the message, and returns the status of a failure. */
+__attribute__((format(printf, 2, 3))) static int say(plait_context *context,
+                                                     const char *pattern, ...) {
+  size_t used = strlen(context->message);
+  va_list arguments;
+  va_start(arguments, pattern);
+  vsnprintf(context->message + used, MessageBytes - used, pattern, arguments);
+  va_end(arguments);
+  return 1;
+}
+
+/* Makes room for `bytes`, without keeping the contents. */
+static bool reserve(plait_memory *memory, int64_t bytes) {
+  if (bytes < 0 || bytes > INT64_MAX / 2)
+    return false;
+  if (memory->data && bytes <= memory->bytes)
+    return true;
+  /* What has grown once tends to grow again. */
+  if (memory->data)
+    bytes += bytes / 4;
+  int64_t unit = bytes >= HugePageBytes ? HugePageBytes : 2 * PlaitAlignment;
+  bytes = bytes ? (bytes + unit - 1) / unit * unit : unit;
+  free(memory->data);
+  memory->data = aligned_alloc((size_t)unit, (size_t)bytes);
+  memory->bytes = bytes;
+  if (memory->data && unit == HugePageBytes)
+    madvise(memory->data, (size_t)bytes, MADV_HUGEPAGE);
+  return memory->data;
+}
+
+/* Unlike calloc, it returns null only for want of memory. */
+static void *allocateArray(int64_t count, size_t size) {
+  return calloc((size_t)count + 1, size);
+}
+
+static void destroy(plait_context *context) {
+  if (!context)
+    return;
+  plait_stop_workers(&context->pool);
+  for (int i = 0; context->pool.scratch && i < context->pool.threads; ++i)
+    free(context->pool.scratch[i].data);
+  for (int64_t i = 0; context->results && i < 2 * context->model->outputCount;
+       ++i) {
+    free(context->results[i].memory.data);
+    free(context->results[i].shape);
+  }
+  free(context->pool.scratch);
+  free(context->results);
+  free(context->symbols);
+  free(context->arena.data);
+  free(context->scratch.data);
+  free(context);
+}
+
+static plait_context *create(const plait_model *model, int threads) {
+  plait_context *context = threads < 0 ? NULL : calloc(1, sizeof *context);
+  if (!context)
+    return NULL;
+  if (!threads)
+    threads = plait_allowed_cores();
+  context->model = model;
+  context->missingFeatures = model->features & ~plait_host_features();
+  context->pool.threads = threads < PlaitMaxThreads ? threads : PlaitMaxThreads;
+  context->pool.scratch =
+      allocateArray(context->pool.threads, sizeof(plait_memory));
+  context->symbols = allocateArray(model->symbolCount, sizeof(int64_t));
+  context->results = allocateArray(2 * model->outputCount, sizeof(Result));
+  bool isWhole = context->pool.scratch && context->symbols && context->results;
+  for (int64_t i = 0; isWhole && i < 2 * model->outputCount; ++i) {
+    context->results[i].shape =
+        allocateArray(model->outputs[i / 2].rank, sizeof(int64_t));
+    isWhole = context->results[i].shape;
+  }
+  if (isWhole)
+    return context;
+  destroy(context);
+  return NULL;
+}
+
+static const char *lastError(const plait_context *context) {
+  return context ? context->message : "the context is null";
+}
+
+static int refuseCpu(plait_context *context) {
+  say(context, "the model is compiled for %s, and this CPU lacks",
+      context->model->cpu);
+  for (int i = 0; plait_features[i].name; ++i)
+    if (context->missingFeatures >> i & 1)
+      say(context, " %s", plait_features[i].name);
+  return 1;
+}
+
+static int refuseType(plait_context *context, int64_t index) {
+  const plait_model *model = context->model;
+  const plait_input *input = &context->inputs[index];
+  say(context, "input %s must be %s, but is ", model->inputs[index].name,
+      model->inputs[index].type);
+  if (input->dtype >= 0 && input->dtype < model->dtypeCount &&
+      model->dtypes[input->dtype])
+    say(context, "%s", model->dtypes[input->dtype]);
+  else
+    say(context, "<type code %d>", input->dtype);
+  /* A wrong rank may be garbage, and says little of how long the shape is. */
+  if (input->rank < 0 || input->rank > 64 || (input->rank && !input->shape))
+    return say(context, " of rank %d%s", input->rank,
+               input->shape ? "" : " with a null shape");
+  say(context, "[");
+  for (int axis = 0; axis < input->rank; ++axis)
+    say(context, "%s%" PRId64, axis ? ", " : "", input->shape[axis]);
+  return say(context, "]");
+}
+
+int plait_refuse_dimension(plait_context *context, int64_t input, int64_t axis,
+                           int64_t expected) {
+  refuseType(context, input);
+  return say(context, ": dimension %" PRId64 " must be %" PRId64, axis,
+             expected);
+}
+
+int plait_refuse_symbols(plait_context *context, const char *message) {
+  say(context, "%s", message);
+  for (int64_t i = 0; i < context->model->symbolCount; ++i)
+    say(context, "%s %s = %" PRId64, i ? "," : ", with",
+        context->model->symbols[i], context->symbols[i]);
+  return 1;
+}
+
+int plait_report_failure(plait_context *context, const char *place) {
+  return say(context, "%s: %s", place, context->failure);
+}
+
+/* Checks an input against its port, and binds the symbols that it is the first
+   to give. */
+static int bindInput(plait_context *context, int64_t index) {
+  const plait_port *port = &context->model->inputs[index];
+  const plait_input *input = &context->inputs[index];
+  if (input->dtype != port->dtype || input->rank != port->rank ||
+      (input->rank && !input->shape))
+    return refuseType(context, index);
+  bool isEmpty = false;
+  for (int64_t axis = 0; axis < port->rank; ++axis) {
+    int64_t size = input->shape[axis], expected = port->dimensions[axis];
+    if (size < 0 || (expected >= 0 && size != expected))
+      return refuseType(context, index);
+    if (expected <= PlaitFirstSymbol) {
+      int64_t *symbol = &context->symbols[PlaitFirstSymbol - expected];
+      if (*symbol >= 0 && *symbol != size)
+        return plait_refuse_dimension(context, index, axis, *symbol);
+      *symbol = size;
+    }
+    isEmpty |= !size;
+  }
+  if (!input->data && !isEmpty)
+    return say(context, "the data of input %s is null", port->name);
+  return 0;
+}
+
+static int runWith(plait_context *context, const plait_input *inputs,
+                   plait_output *outputs, plait_allocator *allocator,
+                   void *user) {
+  if (!context)
+    return 1;
+  const plait_model *model = context->model;
+  context->message[0] = 0;
+  context->failure = NULL;
+  context->inputs = inputs;
+  context->outputs = outputs;
+  context->allocator = allocator;
+  context->user = user;
+  if (context->missingFeatures)
+    return refuseCpu(context);
+  if (!inputs && model->inputCount)
+    return say(context, "the array of inputs is null");
+  if (!outputs && model->outputCount)
+    return say(context, "the array of outputs is null");
+
+  for (int64_t i = 0; i < model->symbolCount; ++i)
+    context->symbols[i] = -1;
+  for (int64_t i = 0; i < model->inputCount; ++i)
+    if (bindInput(context, i))
+      return 1;
+  if (model->entry(context, inputs, context->symbols, model->weights,
+                   context->samples != NULL))
+    return 1;
+  context->side ^= 1;
+  return 0;
+}
+
+static int run(plait_context *context, const plait_input *inputs,
+              plait_output *outputs) {
+  return runWith(context, inputs, outputs, NULL, NULL);
+}
+
+char *plait_arena(plait_context *context, int64_t bytes) {
+  if (reserve(&context->arena, bytes))
+    return context->arena.data;
+  say(context, "cannot allocate %" PRId64 " bytes for intermediate results",
+      bytes);
+  return NULL;
+}
+
+char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
+                   int64_t bytes) {
+  const plait_port *port = &context->model->outputs[index];
+  plait_output *output = &context->outputs[index];
+  Result *result = &context->results[2 * index + context->side];
+  for (int64_t axis = 0; axis < port->rank; ++axis)
+    result->shape[axis] = shape[axis];
+  output->dtype = (int32_t)port->dtype;
+  output->rank = (int32_t)port->rank;
+  output->shape = result->shape;
+
+  if (output->capacity) {
+    if (output->capacity < (size_t)bytes) {
+      say(context, "output %s needs %" PRId64 " bytes, but its capacity is %zu",
+          port->name, bytes, output->capacity);
+      return NULL;
+    }
+    if (!output->data)
+      say(context, "output %s has a capacity, but its data is null",
+          port->name);
+    return output->data;
+  }
+  if (context->allocator)
+    output->data = context->allocator(context->user, index, shape, bytes);
+  else
+    output->data = reserve(&result->memory, bytes) ? result->memory.data : NULL;
+  if (!output->data)
+    say(context, "cannot allocate %" PRId64 " bytes for output %s", bytes,
+        port->name);
+  return output->data;
+}
+
+static bool reserveThreadScratch(plait_context *context, int64_t bytes) {
+  if (bytes >= 0 && bytes <= context->threadScratchBytes)
+    return true;
+  context->threadScratchBytes = 0;
+  for (int i = 0; i < context->pool.threads; ++i)
+    if (!reserve(&context->pool.scratch[i], bytes))
+      return false;
+  context->threadScratchBytes = bytes;
+  return true;
+}
+
+char *plait_scratch(plait_context *context, int64_t sharedBytes,
+                    int64_t threadBytes) {
+  if (reserve(&context->scratch, sharedBytes) &&
+      reserveThreadScratch(context, threadBytes))
+    return context->scratch.data;
+  context->failure = "cannot allocate its temporary buffers";
+  return NULL;
+}
+
+void plait_parallel(plait_context *context, plait_task *task,
+                    const void *closure, int64_t extent) {
+  plait_share_out(&context->pool, task, closure, extent);
+}
+
+static void profileInto(plait_context *context, plait_sample *samples) {
+  context->samples = samples;
+}
+
+void plait_take_sample(plait_context *context, int64_t call, int64_t flops,
+                       int64_t bytes) {
+  int64_t now = plait_nanoseconds();
+  if (call >= 0) {
+    plait_sample *sample = &context->samples[call];
+    sample->calls += 1;
+    sample->seconds += (double)(now - context->lastSampleTime) * 1e-9;
+    sample->flops += (double)flops;
+    sample->bytes += (double)bytes;
+  }
+  context->lastSampleTime = now;
+}
+
+const plait_interface plait_runtime = {create,  run, lastError,
+                                       destroy, runWith,   profileInto};
