@@ -1,0 +1,268 @@
+// Decides `Facts::proves`.
+
+#include "ir/arith/Facts.h"
+#include "ir/arith/Inequalities.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait {
+
+using Kind = Atom::Kind;
+
+/// Refutes the negation of a goal. It gathers the facts that bear on the goal,
+/// and what is true of each monomial in them, as linear inequalities.
+class Prover {
+public:
+  explicit Prover(const Facts &facts) : facts(facts) {}
+
+  bool proves(const Index &goal) {
+    add(guardLess(goal, 0));
+    addFactsAround(goal);
+    for (size_t next = 0; next < rows.size() && next < maxRows; ++next) {
+      Index row = rows[next];
+      for (const Term &term : row.terms())
+        describe(term.factors);
+    }
+    return refutes(0);
+  }
+
+  /// Whether the intervals of the variables say all there is to say of `goal`.
+  static bool isDecidedByRanges(const Facts &facts, const Index &goal) {
+    for (const Term &term : goal.terms()) {
+      if (term.factors.size() > 1 || term.factors[0].kind() != Kind::Var)
+        return false;
+      const std::string &name = term.factors[0].name();
+      for (const Facts::Variable &variable : facts.variables)
+        if (variable.extent && !variable.extent->isConstant() &&
+            (variable.name == name || variable.extent->uses(name)))
+          return false;
+      if (llvm::any_of(facts.guards, [&](auto &g) { return g.uses(name); }))
+        return false;
+    }
+    return !goal.isConstant();
+  }
+
+private:
+  static constexpr size_t maxRows = 160;
+  static constexpr size_t maxCaseSplits = 5;
+
+  /// Spells remainders by quotients, which relates the two.
+  Index expand(const Index &index) {
+    return index.mapAtoms([&](const Atom &atom) {
+      if (atom.kind() != Kind::Mod || !isPositive(atom.rhs()))
+        return Index(atom);
+      Index rest = atom.lhs() - atom.lhs() / atom.rhs() * atom.rhs();
+      if (containsAtom(rest, atom))
+        return Index(atom);
+      rest = expand(rest);
+      addRow(rest);
+      addRow(guardLess(rest, expand(atom.rhs())));
+      return rest;
+    });
+  }
+
+  static bool containsAtom(const Index &index, const Atom &atom) {
+    return llvm::any_of(index.terms(), [&](const Term &term) {
+      return llvm::is_contained(term.factors, atom);
+    });
+  }
+
+  void addRow(const Index &row) {
+    if (!llvm::is_contained(rows, row))
+      rows.push_back(row);
+  }
+  void add(const Index &guard) { addRow(expand(guard)); }
+
+  /// Adds the guards and loop bounds that share variables with `goal`, directly
+  /// or through each other. A constant goal needs them all.
+  void addFactsAround(const Index &goal) {
+    std::vector<Index> waiting = facts.guards;
+    for (const Facts::Variable &variable : facts.variables)
+      if (variable.extent && !variable.extent->isConstant())
+        waiting.push_back(
+            guardLess(Index::var(variable.name), *variable.extent));
+    VarSet vars = goal.vars();
+    while (std::erase_if(waiting, [&](const Index &fact) {
+             if (!goal.isConstant() && !fact.isConstant() &&
+                 !fact.usesAny(vars))
+               return false;
+             add(fact);
+             fact.collectVars(vars);
+             return true;
+           }) > 0) {
+    }
+  }
+
+  void describe(const Monomial &monomial) {
+    if (llvm::is_contained(described, monomial))
+      return;
+    described.push_back(monomial);
+    Index whole(Term{1, monomial});
+    Interval range = facts.range(whole);
+    if (range.low)
+      addRow(whole - *range.low);
+    if (range.high)
+      addRow(*range.high - whole);
+    if (monomial.size() == 1)
+      describeAtom(monomial[0]);
+    else
+      describeProduct(monomial);
+  }
+
+  void describeAtom(const Atom &atom) {
+    Index self(atom);
+    if (atom.kind() == Kind::Min || atom.kind() == Kind::Max) {
+      int64_t sign = atom.kind() == Kind::Min ? 1 : -1;
+      Index left = expand(atom.lhs() - self) * sign;
+      Index right = expand(atom.rhs() - self) * sign;
+      addRow(left);
+      addRow(right);
+      if (choices.size() < maxCaseSplits)
+        choices.emplace_back(-left, -right);
+    } else if (atom.kind() == Kind::Div && isPositive(atom.rhs())) {
+      Index rest = atom.lhs() - self * atom.rhs();
+      add(rest);
+      add(guardLess(rest, atom.rhs()));
+      if (atom.rhs().isConstant())
+        return;
+      if (provesAside(atom.lhs()))
+        addRow(self);
+      for (const Index &bound : upperBounds(self))
+        add(bound - self);
+    }
+  }
+
+  /// Multiplies what is known of each factor by the other factors.
+  void describeProduct(const Monomial &monomial) {
+    for (size_t factor = 0; factor < monomial.size(); ++factor) {
+      Monomial alone = {monomial[factor]}, others = monomial;
+      others.erase(others.begin() + factor);
+      Index scale(Term{1, others});
+      describe(alone);
+      if (!provesAside(scale))
+        continue;
+      for (size_t row = 0, end = rows.size(); row < end; ++row) {
+        ArrayRef<Term> terms = rows[row].terms();
+        bool isLinear = llvm::all_of(
+            terms, [](const Term &term) { return term.factors.size() == 1; });
+        if (isLinear && rows.size() < maxRows &&
+            llvm::any_of(terms, [&](auto &t) { return t.factors == alone; }))
+          addRow(rows[row] * scale);
+      }
+    }
+  }
+
+  /// Bounds of `index` in symbols alone.
+  std::vector<Index> upperBounds(const Index &index) {
+    VarSet loops;
+    for (const Facts::Variable &variable : facts.variables)
+      if (variable.extent)
+        loops.insert(variable.name);
+    std::vector<Index> bounds;
+    if (!index.usesAny(loops))
+      return bounds;
+    const Atom *atom = index.asAtom();
+    if (atom && atom->kind() == Kind::Div && isPositive(atom->rhs())) {
+      for (const Index &bound : upperBounds(atom->lhs()))
+        bounds.push_back(bound / atom->rhs());
+      return bounds;
+    }
+    if (std::optional<Index> bound = facts.upperBound(index, loops))
+      bounds.push_back(*bound);
+    for (const Index &guard : facts.guards)
+      if (!(guard + index).usesAny(loops))
+        bounds.push_back(guard + index);
+    return bounds;
+  }
+
+  /// Proves a side condition, whose own side conditions nest only so deep.
+  bool provesAside(const Index &goal) {
+    if (facts.range(goal).low.value_or(-1) >= 0)
+      return true;
+    if (depth == 2)
+      return false;
+    Prover inner(facts);
+    inner.depth = depth + 1;
+    return inner.proves(goal);
+  }
+
+  /// A divisor that is at least zero is positive if it divides something that
+  /// is, as the extent of a fused loop is.
+  bool isPositive(const Index &divisor) {
+    if (divisor.isConstant())
+      return divisor.constantTerm() > 0;
+    for (const auto &[known, answer] : positives)
+      if (known == divisor)
+        return answer;
+    bool answer = provesAside(dividesAnExtent(divisor) ? divisor : divisor - 1);
+    positives.emplace_back(divisor, answer);
+    return answer;
+  }
+
+  bool dividesAnExtent(const Index &divisor) const {
+    std::function<bool(const Index &)> divides = [&](const Index &positive) {
+      if (exactDiv(positive, divisor))
+        return true;
+      // `x / c + k` is positive where `x + c * k - c + 1` is.
+      const Index variable = positive - positive.constantTerm();
+      const Atom *atom = variable.asAtom();
+      return atom && atom->kind() == Kind::Div && atom->rhs().isConstant() &&
+             divides(atom->lhs() + atom->rhs() * (positive.constantTerm() - 1) +
+                     1);
+    };
+    VarSet loops;
+    for (const Facts::Variable &variable : facts.variables) {
+      if (variable.extent && divides(*variable.extent))
+        return true;
+      if (variable.extent)
+        loops.insert(variable.name);
+    }
+    return llvm::any_of(facts.guards, [&](const Index &guard) {
+      Index moving = guard.partUsing(loops);
+      return facts.range(moving).high.value_or(1) <= 0 &&
+             divides(guard - moving + 1);
+    });
+  }
+
+  /// A minimum or maximum equals one of its operands, so both cases are tried.
+  bool refutes(size_t choice) {
+    if (areContradictory(rows))
+      return true;
+    if (choice == choices.size())
+      return false;
+    for (const Index &row : {choices[choice].first, choices[choice].second}) {
+      rows.push_back(row);
+      bool isRefuted = refutes(choice + 1);
+      rows.pop_back();
+      if (!isRefuted)
+        return false;
+    }
+    return true;
+  }
+
+  const Facts &facts;
+  int depth = 0;
+  std::vector<Index> rows;
+  std::vector<Monomial> described;
+  std::vector<std::pair<Index, Index>> choices;
+  std::vector<std::pair<Index, bool>> positives;
+};
+
+bool Facts::proves(const Index &guard) const {
+  if (range(guard).low.value_or(-1) >= 0)
+    return true;
+  for (const Index &known : guards)
+    if (known.isConstant() || (known.terms() == guard.terms() &&
+                               known.constantTerm() <= guard.constantTerm()))
+      return true;
+  if (Prover::isDecidedByRanges(*this, guard))
+    return false;
+  try {
+    return Prover(*this).proves(guard);
+  } catch (const Error &) {
+    // An overflow on the way proves nothing, and is not the user's doing.
+    return false;
+  }
+}
+
+} // namespace plait
