@@ -35,7 +35,8 @@ public:
 
   /// Undoes splits and fuses. Returns false if the domain cannot be bounded.
   bool reduce() {
-    int stepsLeft = 200;
+    size_t stepsLeft =
+        8 + 4 * (loops.size() + guards.size() + coordinates.size());
     while (isBox && stepsLeft-- > 0 &&
            (dropUnitLoop() || mergeLoops() || absorbGuard() || simplify() ||
             splitLoop() || dropGuard() || coarsenGuard())) {
@@ -284,6 +285,8 @@ private:
     }
     Index high = addLoop(*count) + shift / radix;
     replaceLoops({{loop.var, high * radix + addLoop(radix) - shift}});
+    // Left under their divisions, the digits would merge again.
+    simplify();
     return true;
   }
 

@@ -10,7 +10,7 @@ namespace plait {
 namespace {
 
 /// Elimination can square the number of rows, so it gives up past this many.
-constexpr size_t maxRows = 512;
+constexpr size_t maxRows = 256;
 /// Products of two entries this small cannot overflow.
 constexpr int64_t maxCoefficient = int64_t(1) << 30;
 

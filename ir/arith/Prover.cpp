@@ -43,7 +43,7 @@ public:
   }
 
 private:
-  static constexpr size_t maxRows = 160;
+  static constexpr size_t maxRows = 96;
   static constexpr size_t maxCaseSplits = 5;
 
   /// Spells remainders by quotients, which relates the two.
@@ -179,7 +179,7 @@ private:
   bool provesAside(const Index &goal) {
     if (facts.range(goal).low.value_or(-1) >= 0)
       return true;
-    if (depth == 2)
+    if (depth == 1)
       return false;
     Prover inner(facts);
     inner.depth = depth + 1;
