@@ -71,14 +71,6 @@ std::vector<int64_t> concreteShape(const Port &input,
 
 } // namespace
 
-std::string typeOf(const Port &port) {
-  std::vector<std::string> sizes;
-  for (const auto &size : port.shape)
-    sizes.push_back(std::visit(
-        [](const auto &value) { return format("{0}", value); }, size));
-  return format("{0}[{1}]", port.dtype, llvm::join(sizes, ", "));
-}
-
 void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names) {
   for (const Port &input : inputs)
     names.erase(input.name);

@@ -1,12 +1,9 @@
 #pragma once
 
-#include "codegen/Codegen.h"
+#include "codegen/Description.h"
 #include "frontend/Import.h"
 
 namespace plait {
-
-/// `f32[batch, 3]`.
-std::string typeOf(const Port &port);
 
 /// Throws unless each of `names` is an input.
 void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names);
