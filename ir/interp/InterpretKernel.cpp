@@ -107,6 +107,8 @@ private:
 
   const Kernel &kernel;
   const CallBinding &binding;
+  /// The buffers that plain stores write, which start as zeros.
+  VarSet storedTo;
   Declarations<Variable> variables;
   Declarations<const Scalar *> parameters;
   Declarations<BufferState> buffers;
@@ -267,9 +269,12 @@ Action Machine::statement(const For &loop) {
 }
 
 BufferState &Machine::declare(const Buffer &buffer) {
-  bool allowsJunk = kernel.stage == Kernel::Stage::Lowered;
-  return buffers.add(buffer.name, {Storage(buffer.name, allowsJunk),
-                                   buffer.type.dtype, depth});
+  using Unwritten = Storage::Unwritten;
+  Unwritten unwritten = kernel.stage == Kernel::Stage::Lowered ? Unwritten::Junk
+                        : storedTo.contains(buffer.name) ? Unwritten::Zero
+                                                         : Unwritten::Error;
+  return buffers.add(
+      buffer.name, {Storage(buffer.name, unwritten), buffer.type.dtype, depth});
 }
 
 Action Machine::statement(const Alloc &alloc) {
@@ -421,6 +426,10 @@ void Machine::addInitializer(const Block &block, const Access &access,
 Machine::Machine(const Kernel &kernel, ArrayRef<Tensor> inputs,
                  const CallBinding &binding)
     : kernel(kernel), binding(binding) {
+  walk(kernel.body, [&](const Stmt &stmt) {
+    if (const auto *store = stmt.as<Store>())
+      storedTo.insert(store->target.buffer);
+  });
   for (const auto &[name, value] : binding.symbols)
     variables.add(name, {translate(value)()});
   for (const auto &[name, value] : binding.scalars)

@@ -15,10 +15,10 @@ void Storage::allocate(DType dtype, std::vector<int64_t> shape) {
     fail({}, "there is not enough memory for '{0}', of type {1}", name,
          contents.type());
   }
-  // Zeros would hide a sum that is never initialised. This gives NaN, -1 or
-  // true.
-  if (allowsJunk && !writers.empty())
-    std::memset(contents.mutableData(), dtype == DType::Bool ? 1 : 0xFF,
+  // Junk is NaN, -1 or true. Zeros would hide a sum that is never initialised.
+  int junk = dtype == DType::Bool ? 1 : 0xFF;
+  if (unwritten != Unwritten::Error)
+    std::memset(contents.mutableData(), unwritten == Unwritten::Junk ? junk : 0,
                 contents.bytes());
 }
 
@@ -42,7 +42,8 @@ int64_t Storage::locate(ArrayRef<int64_t> indices) const {
 }
 
 Scalar Storage::read(int64_t position) const {
-  if (!writers.empty() && writers[position] == nobody && !allowsJunk)
+  if (!writers.empty() && writers[position] == nobody &&
+      unwritten == Unwritten::Error)
     fail({}, "{0} is read before it is written", describe(position));
   return contents.at(position);
 }
@@ -54,7 +55,7 @@ void Storage::write(int64_t position, Scalar value, Writer writer) {
 
 Tensor Storage::result() const {
   auto missing = llvm::find(writers, nobody);
-  if (missing != writers.end() && !allowsJunk)
+  if (missing != writers.end() && unwritten == Unwritten::Error)
     fail({}, "the output {0} is never written",
          describe(missing - writers.begin()));
   return contents;

@@ -12,9 +12,11 @@ public:
   using Writer = uint32_t;
   static constexpr Writer nobody = 0, plainStore = 1, firstReduction = 2;
 
-  /// With `allowsJunk`, an element that nobody wrote may be read.
-  Storage(std::string name, bool allowsJunk)
-      : name(std::move(name)), allowsJunk(allowsJunk) {}
+  /// What reading an element gives if nobody wrote it.
+  enum class Unwritten : uint8_t { Error, Zero, Junk };
+
+  Storage(std::string name, Unwritten unwritten)
+      : name(std::move(name)), unwritten(unwritten) {}
 
   /// Becomes a read-only view of `input`.
   void bind(const Tensor &input) { contents = input; }
@@ -38,7 +40,7 @@ private:
   std::string describe(int64_t position) const;
 
   std::string name;
-  bool allowsJunk;
+  Unwritten unwritten;
   Tensor contents;
   /// Empty for an input.
   std::vector<Writer> writers;

@@ -13,6 +13,9 @@ void checkWellFormed(const Reducer &reducer);
 /// Definitions, types, symbols, calls and slots of all functions.
 void checkFuncs(const Module &module);
 
+/// Index arithmetic has no meaning for a negative divisor.
+void checkDivisors(const Survey &survey);
+
 void checkReduceAxesStayOutOfTheOutput(const Survey &survey);
 void checkReduceAxesNeedAReducer(const Survey &survey);
 void checkOneWriterPerElement(const Survey &survey);

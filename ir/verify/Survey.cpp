@@ -49,6 +49,8 @@ std::string Place::title() const {
     return format("the store to {0}", store->target);
   if (const auto *loop = stmt->as<For>())
     return format("the extent of loop '{0}'", loop->var);
+  if (const auto *alloc = stmt->as<Alloc>())
+    return format("the shape of '{0}'", alloc->buffer.name);
   return stmt->as<Prefetch>() ? "a prefetch" : "a condition";
 }
 

@@ -11,6 +11,7 @@ using namespace verifier;
 
 static void checkRules(const Kernel &kernel) {
   Survey survey(kernel);
+  checkDivisors(survey);
   checkReduceAxesStayOutOfTheOutput(survey);
   checkReduceAxesNeedAReducer(survey);
   checkOneWriterPerElement(survey);

@@ -158,7 +158,20 @@ TEST(Interpreter, RefusesAnIndexOutsideItsOwnDimension) {
             "2: X[0, 2] is out of bounds for f32[2, 2]");
 }
 
-TEST(Interpreter, OnlyALoweredKernelMayReadWhatNothingWrote) {
+TEST(Interpreter, RefusesToReadWhatNoBlockWrote) {
+  EXPECT_EQ(errorOf(R"(kernel @k() -> (Y: f32[]) {
+                         alloc T: f32[2]
+                         block t() { T[0] = 5.0 }
+                         block y() { Y[] = T[1] }
+                       })",
+                    {}),
+            "4: T[1] is read before it is written");
+  EXPECT_EQ(
+      errorOf("kernel @k() -> (Y: f32[2]) { block y() { Y[0] = 1.0 } }", {}),
+      "1: the output Y[1] is never written");
+}
+
+TEST(Interpreter, PlainStoresStartFromZerosUntilLowered) {
   std::string text = R"(kernel @k() -> (Y: f32[2]) {
     for i in 2 {
       alloc T: f32[2]
@@ -166,12 +179,10 @@ TEST(Interpreter, OnlyALoweredKernelMayReadWhatNothingWrote) {
       Y[i] = T[1]
     }
   })";
-  EXPECT_EQ(errorOf(text, {}), "5: T[1] is read before it is written");
+  EXPECT_EQ(run(text, {}), (Numbers{5, 0}));
   Numbers junk = run("lowered " + text, {});
   EXPECT_EQ(junk[0], 5);
   EXPECT_TRUE(std::isnan(junk[1]));
-  EXPECT_EQ(errorOf("kernel @k() -> (Y: f32[2]) { Y[0] = 1.0 }", {}),
-            "1: the output Y[1] is never written");
 }
 
 TEST(Interpreter, FailsOnlyWhereAFailureIsChosen) {
