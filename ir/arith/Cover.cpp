@@ -26,7 +26,19 @@ public:
       inverse[loop.var] = Index::var(loop.var);
       if (!loop.extent.usesAny(vars))
         continue;
-      guards.push_back(guardLess(Index::var(loop.var), loop.extent));
+      Index var = Index::var(loop.var);
+      if (const Atom *least = loop.extent.asAtom();
+          least && least->kind() == Kind::Min) {
+        // This is a tile that its extent clips, where a guard could.
+        Index tile = least->lhs(), rest = least->rhs();
+        if (tile.usesAny(vars))
+          std::swap(tile, rest);
+        guards.push_back(guardLess(var, rest));
+        loop.extent = tile;
+        if (!tile.usesAny(vars))
+          continue;
+      }
+      guards.push_back(guardLess(var, loop.extent));
       std::optional<Index> most = inside.upperBound(loop.extent, vars);
       isBox &= most.has_value();
       loop.extent = most.value_or(0);

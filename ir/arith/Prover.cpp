@@ -42,6 +42,19 @@ public:
     return !goal.isConstant();
   }
 
+  /// Puts each loop at its worst end. That settles most bounds of accesses, and
+  /// takes products of any degree in its stride.
+  static bool holdsAtTheCorner(const Facts &facts, const Index &goal) {
+    VarSet loops;
+    for (const Facts::Variable &variable : facts.variables)
+      if (variable.extent)
+        loops.insert(variable.name);
+    if (!goal.usesAny(loops))
+      return false;
+    std::optional<Index> least = facts.lowerBound(goal, loops);
+    return least && facts.range(*least).low.value_or(-1) >= 0;
+  }
+
 private:
   static constexpr size_t maxRows = 96;
   static constexpr size_t maxCaseSplits = 5;
@@ -258,7 +271,8 @@ bool Facts::proves(const Index &guard) const {
   if (Prover::isDecidedByRanges(*this, guard))
     return false;
   try {
-    return Prover(*this).proves(guard);
+    return Prover::holdsAtTheCorner(*this, guard) ||
+           Prover(*this).proves(guard);
   } catch (const Error &) {
     // An overflow on the way proves nothing, and is not the user's doing.
     return false;
