@@ -17,6 +17,12 @@ constexpr Pass passes[] = {
     {"compact-buffers", "Sink and shrink each allocation to its live tile",
      compactBuffers},
     {"plan-memory", "Share storage among intermediate tensors", planMemory},
+    {"lower-blocks", "Erase blocks into loops, branches and stores",
+     lowerBlocks},
+    {"peel", "Give full tiles and tails bodies without conditions", peelTiles},
+    {"unroll", "Replace unrolled loops by copies of their bodies", unrollLoops},
+    {"vectorize", "Cut vectorized loops into vectors and a masked tail",
+     vectorizeLoops},
 };
 
 /// The passes that lead to each stage from the one before.

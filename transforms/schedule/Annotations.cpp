@@ -5,9 +5,6 @@
 
 namespace plait::schedule {
 
-/// The most copies of a statement that nested unrolled loops may make.
-constexpr int64_t maxCopies = 1 << 12;
-
 static void checkUnrolled(const For &loop, const Path &outer) {
   if (!loop.extent.isConstant())
     refuse("the extent {0} of the unrolled loop '{1}' is not constant; split "

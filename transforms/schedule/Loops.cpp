@@ -68,13 +68,7 @@ Body split(Request &request) {
   Body body =
       substituteLoops(loop.body, {{loop.var, position}}, request.kernel);
   if (!divides)
-    body = rewrite(body, [&](const Stmt &stmt) -> Body {
-      if (!stmt.as<Block>())
-        return {stmt};
-      Block block = *stmt.as<Block>();
-      block.guards.push_back(guardLess(position, loop.extent));
-      return {stmt.with(block)};
-    });
+    body = guardBlocks(body, guardLess(position, loop.extent));
 
   auto kindUnless = [&](LoopKind kind) {
     return loop.kind == kind ? LoopKind::Serial : loop.kind;

@@ -125,6 +125,16 @@ Body Edits::applyTo(const Body &body) const {
   return result;
 }
 
+Body guardBlocks(const Body &body, const Index &guard) {
+  return rewrite(body, [&](const Stmt &stmt) -> Body {
+    if (!stmt.as<Block>())
+      return {stmt};
+    Block block = *stmt.as<Block>();
+    block.guards.push_back(guard);
+    return {stmt.with(std::move(block))};
+  });
+}
+
 Block substituteInside(Block block, const Substitution &values) {
   for (Access &target : block.targets)
     target = substitute(target, values);

@@ -67,6 +67,9 @@ private:
   llvm::DenseMap<const void *, Change> changes;
 };
 
+/// Adds `guard` to every block of `body`.
+Body guardBlocks(const Body &body, const Index &guard);
+
 /// Substitutes in the targets and values of `block`, where its axes are seen.
 Block substituteInside(Block block, const Substitution &values);
 

@@ -1,0 +1,200 @@
+#include "transforms/loop/EraseBlocks.h"
+
+#include "transforms/schedule/Tree.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait::lowering {
+
+Body resolveAxes(const Body &body) {
+  return rewrite(body, [](const Stmt &stmt) -> Body {
+    const Block *old = stmt.as<Block>();
+    if (!old)
+      return {stmt};
+    Block block = schedule::substituteInside(*old, old->bindings());
+    for (auto [position, axis] : llvm::enumerate(block.axes))
+      axis.name = format("axis#{0}", position);
+    return {stmt.with(std::move(block))};
+  });
+}
+
+/// The nest that stores the identity of the reduction at `site`. It has the
+/// spatial loops from `depth` inward.
+static Stmt initializerOf(const Site &site, size_t depth) {
+  Block block = {.guards = site.block->guards, .targets = site.block->targets};
+  for (const Scalar &identity : site.block->reducer->identity)
+    block.values.push_back(Expr::constant(identity));
+  for (const For *loop : site.loops)
+    if (site.isReduceLoop(loop->var))
+      std::erase_if(block.guards,
+                    [&](const Index &guard) { return guard.uses(loop->var); });
+  Stmt nest = site.stmt->with(std::move(block));
+  for (const For *loop : llvm::reverse(ArrayRef(site.loops).drop_front(depth)))
+    if (!site.isReduceLoop(loop->var))
+      nest = nest.with(For{loop->var, loop->extent, loop->kind, {nest}});
+  return nest;
+}
+
+namespace {
+
+/// Statements that run where the guards hold.
+struct Guarded {
+  std::vector<Index> guards;
+  Body body;
+
+  Body branch() const {
+    if (guards.empty() || body.empty())
+      return body;
+    return {body.front().with(If{holds(guards), body, {}})};
+  }
+};
+
+class Eraser {
+public:
+  Eraser(const Kernel &kernel, const Target &target);
+
+  Guarded erase(const Body &body, const Facts &facts);
+
+private:
+  Guarded erase(const Stmt &stmt, const Facts &facts);
+  Guarded eraseLoop(const Stmt &stmt, const Facts &facts);
+  Body storesOf(const Stmt &stmt);
+
+  const Target &target;
+  NameSet names;
+  /// What must run just before a loop or a block.
+  llvm::DenseMap<const void *, Body> initializers;
+  /// The variable of the enclosing vectorized loop.
+  VarSet lanes;
+};
+
+} // namespace
+
+Eraser::Eraser(const Kernel &kernel, const Target &target)
+    : target(target), names(kernel.names()) {
+  for (const Site &site : sitesOf(kernel.body)) {
+    if (!site.block->reducer)
+      continue;
+    auto first = llvm::find_if(site.loops, [&](const For *loop) {
+      return site.isReduceLoop(loop->var);
+    });
+    const void *start = site.block;
+    if (first != site.loops.end())
+      start = *first;
+    initializers[start].push_back(
+        initializerOf(site, first - site.loops.begin()));
+  }
+}
+
+Guarded Eraser::erase(const Body &body, const Facts &facts) {
+  std::vector<Guarded> parts;
+  // A guard may skip a declaration or a hint along with the work beside it.
+  std::optional<std::vector<Index>> shared;
+  auto add = [&](const Stmt &stmt) {
+    const Guarded &part = parts.emplace_back(erase(stmt, facts));
+    if (stmt.as<Alloc>() || stmt.as<Prefetch>())
+      return;
+    if (!shared)
+      shared = part.guards;
+    std::erase_if(*shared, [&](const Index &guard) {
+      return !llvm::is_contained(part.guards, guard);
+    });
+  };
+  for (const Stmt &stmt : body) {
+    const void *start = stmt.as<For>();
+    if (start || (start = stmt.as<Block>()))
+      llvm::for_each(initializers.lookup(start), add);
+    add(stmt);
+  }
+
+  Guarded result = {shared.value_or(std::vector<Index>()), {}};
+  for (Guarded &part : parts) {
+    std::erase_if(part.guards, [&](const Index &guard) {
+      return llvm::is_contained(result.guards, guard);
+    });
+    llvm::append_range(result.body, part.branch());
+  }
+  return result;
+}
+
+Guarded Eraser::erase(const Stmt &stmt, const Facts &facts) {
+  if (stmt.as<For>())
+    return eraseLoop(stmt, facts);
+  const Block *block = stmt.as<Block>();
+  if (!block)
+    return {{}, {mapBodies(stmt, [&](const Body &inner) {
+              return erase(inner, facts).branch();
+            })}};
+  Guarded result = {{}, storesOf(stmt)};
+  for (const Index &written : block->guards) {
+    Index guard = facts.simplify(written);
+    if (!facts.proves(guard) && !llvm::is_contained(result.guards, guard))
+      result.guards.push_back(guard);
+  }
+  return result;
+}
+
+Guarded Eraser::eraseLoop(const Stmt &stmt, const Facts &facts) {
+  For loop = *stmt.as<For>();
+  if (loop.kind == LoopKind::Vectorized)
+    lanes.insert(loop.var);
+  Guarded inner = erase(stmt.as<For>()->body, inside(loop, facts));
+  lanes.erase(loop.var);
+
+  // A tile keeps its constant extent, and `peel` sees to its guards.
+  bool canShrink = loop.kind != LoopKind::Unrolled &&
+                   !isShortVector(loop, target) && !loop.extent.dependsOnData();
+  Guarded outer;
+  Index begin = 0, end = loop.extent;
+  std::erase_if(inner.guards, [&](const Index &guard) {
+    int64_t slope = slopeOf(guard, loop.var);
+    if (!guard.uses(loop.var) && !loop.extent.dependsOnData())
+      outer.guards.push_back(guard);
+    else if (!canShrink || slope == 0 || guard.usesAny(lanes))
+      return false;
+    else if (slope < 0)
+      end = min(end, endOf(guard, loop.var));
+    else
+      begin = max(begin, endOf(guardLess(guard, 0), loop.var));
+    return true;
+  });
+  loop.body = inner.branch();
+  if (begin != 0)
+    loop.body = substitute(
+        loop.body, {{loop.var, Index::var(loop.var) + facts.simplify(begin)}});
+  if (end - begin != loop.extent)
+    loop.extent =
+        loop.kind == LoopKind::Parallel ? max(end - begin, 0) : end - begin;
+  outer.body = {stmt.with(std::move(loop))};
+  return outer;
+}
+
+Body Eraser::storesOf(const Stmt &stmt) {
+  const Block &block = *stmt.as<Block>();
+  std::vector<Expr> values = block.values;
+  Body body;
+  if (block.reducer) {
+    std::vector<Expr> sofar;
+    for (auto [access, value] : llvm::zip(block.targets, values))
+      sofar.push_back(Expr::load(value.dtype(), access));
+    values = block.reducer->combine(sofar, values);
+    // The components that are stored later wait in temporaries, since each may
+    // depend on all the old ones.
+    for (size_t i = 1; i < values.size(); ++i) {
+      Access next = {names.fresh(block.targets[i].buffer + "_next"), {}};
+      DType dtype = values[i].dtype();
+      body.push_back(stmt.with(Alloc{{next.buffer, {dtype, {}}}}));
+      body.push_back(stmt.with(Store{next, values[i]}));
+      values[i] = Expr::load(dtype, next);
+    }
+  }
+  for (auto [access, value] : llvm::zip(block.targets, values))
+    body.push_back(stmt.with(Store{access, value}));
+  return body;
+}
+
+Body eraseBlocks(const Kernel &kernel, const Target &target) {
+  return Eraser(kernel, target).erase(kernel.body, factsOf(kernel)).branch();
+}
+
+} // namespace plait::lowering
