@@ -4,7 +4,7 @@ namespace plait {
 
 /// What random schedules are tried on. On small integers all their arithmetic
 /// is exact, so results must agree whatever the order of a reduction.
-constexpr const char *scheduleKernels = R"(
+constexpr const char *kernelsToSchedule = R"(
 reducer @span(lo: f32, hi: f32; lo2: f32, hi2: f32) identity (inf, -inf) {
   min(lo, lo2), max(hi, hi2)
 }

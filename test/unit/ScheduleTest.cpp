@@ -236,7 +236,7 @@ void expectRight(const std::string &source, const Kernel &scheduled,
 }
 
 TEST(Schedule, RandomSchedulesKeepTheMeaning) {
-  std::unique_ptr<Module> library = parseModule(sourceOf(scheduleKernels));
+  std::unique_ptr<Module> library = parseModule(sourceOf(kernelsToSchedule));
   verify(*library);
   std::vector<Kernel> kernels(library->kernels().begin(),
                               library->kernels().end());
