@@ -1,5 +1,6 @@
 #include "codegen/Program.h"
 #include "codegen/emit/Emit.h"
+#include "codegen/runtime/Runtime.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -11,6 +12,7 @@ namespace orc = llvm::orc;
 
 struct LinkedProgram {
   std::shared_ptr<const Program> program;
+  std::vector<Tensor> weights;
   std::vector<const void *> weightTable;
   /// What the JIT has reported beside the errors that it returns.
   std::string complaints;
@@ -28,6 +30,16 @@ struct LinkedProgram {
   }
 };
 
+/// A vector that straddles two cache lines takes two loads, so a weight that a
+/// file holds at an odd place is copied.
+Tensor aligned(const Tensor &weight) {
+  if (llvm::isAddrAligned(llvm::Align(PlaitAlignment), weight.data()))
+    return weight;
+  Tensor copy = Tensor::allocate(weight.dtype(), weight.shape());
+  std::memcpy(copy.mutableData(), weight.data(), weight.bytes());
+  return copy;
+}
+
 } // namespace
 
 std::shared_ptr<const void>
@@ -36,7 +48,8 @@ linkInMemory(std::shared_ptr<const Program> program) {
   auto linked = std::make_shared<LinkedProgram>();
   linked->program = program;
   for (const Tensor &weight : program->weights)
-    linked->weightTable.push_back(weight.data());
+    linked->weightTable.push_back(
+        linked->weights.emplace_back(aligned(weight)).data());
   // The table needs an address even if there are no weights.
   linked->weightTable.push_back(nullptr);
 

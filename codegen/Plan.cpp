@@ -114,7 +114,8 @@ private:
       fail(node.location,
            "code generation takes only views and calls of lowered kernels, "
            "but found {0}",
-           node.op ? node.op->name.str() : "a call of @" + spelled(node.callee));
+           node.op ? node.op->name.str()
+                   : "a call of @" + spelled(node.callee));
     auto [known, isNew] =
         kernelPositions.try_emplace(kernel, plan.kernels.size());
     if (isNew)

@@ -14,11 +14,8 @@ class Unit;
 void initializeLlvm();
 
 /// Defines a kernel. Its arguments are the context, the inputs, the outputs,
-/// the symbols and the scalars.
+/// the symbols and the scalars. It may leave a failure in the context.
 void emitKernel(Unit &unit, const PlannedKernel &kernel);
-
-/// Whether the kernel may leave a failure in the context.
-bool canFail(const Kernel &kernel);
 
 /// Defines `plait_model::entry`.
 llvm::Function *emitEntry(Unit &unit, const Plan &plan);

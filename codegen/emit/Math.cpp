@@ -21,10 +21,6 @@ constexpr double ln2High = 0x1.62e4p-1, ln2Low = std::numbers::ln2 - ln2High;
 
 int mantissaBits(Num x) { return x.bits() == 32 ? 23 : 52; }
 
-Num copySign(Num magnitude, Num sign) {
-  return sign.wrap(sign.builder().CreateCopySign(magnitude.value, sign.value));
-}
-
 Num toDouble(Num x) {
   return x.convert(Instruction::FPExt, x.builder().getDoubleTy());
 }
@@ -121,10 +117,10 @@ Num turnsOf(Num x) {
 
 /// `sin(2 pi turns)` on |turns| <= 1/4.
 Num sineOfTurns(Num turns) {
-  return toFloat(turns * polynomial(turns * turns,
-                                    {6.283185273841924, -41.34167748863402,
-                                     81.60223180794655, -76.57500387170671,
-                                     39.710999338574275}));
+  return toFloat(
+      turns * polynomial(turns * turns, {6.283185273841924, -41.34167748863402,
+                                         81.60223180794655, -76.57500387170671,
+                                         39.710999338574275}));
 }
 
 /// `x^y` for a finite, positive `x`. Doubles keep the error of the logarithm
@@ -132,15 +128,15 @@ Num sineOfTurns(Num turns) {
 Num positivePower(Num x, Num y) {
   auto [mantissa, exponent] = decompose(toDouble(x));
   Num ratio = (mantissa - 1) / (mantissa + 1);
-  Num series = polynomial(ratio * ratio, {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9,
-                                          2. / 11, 2. / 13});
-  Num log2 = multiplyAdd(ratio * series, ratio.like(std::numbers::log2e),
-                         exponent);
+  Num series = polynomial(
+      ratio * ratio, {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13});
+  Num log2 =
+      multiplyAdd(ratio * series, ratio.like(std::numbers::log2e), exponent);
   Num power = (toDouble(y) * log2).atLeast(-200).atMost(200);
   Num shifted = power + roundingShift(power);
   Num rest = (power - (shifted - roundingShift(power))) * std::numbers::ln2;
-  Num fraction = polynomial(rest, {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120,
-                                   1. / 720, 1. / 5040});
+  Num fraction = polynomial(
+      rest, {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040});
   return toFloat(fraction * powerOfTwo(shifted.asBits(), power));
 }
 
@@ -157,6 +153,10 @@ Num multiplyAdd(Num a, Num b, Num c) {
 }
 
 Num abs(Num x) { return x.intrinsic(llvm::Intrinsic::fabs); }
+
+Num copySign(Num magnitude, Num sign) {
+  return sign.wrap(sign.builder().CreateCopySign(magnitude.value, sign.value));
+}
 
 // Without SSE4.1, LLVM would round by calling the C library.
 Num roundEven(Num x) {
@@ -193,10 +193,10 @@ Num exp(Num x) {
 Num sigmoid(Num x) {
   // Within these bounds the power is normal or infinite, so one step scales.
   Exponential parts = reduceExponential((-x).atLeast(-20).atMost(89));
-  return x.like(1) / (hasScale(x) ? scale(parts) + 1
-                                  : multiplyAdd(parts.fraction,
-                                                powerOfTwo(parts.shifted, x),
-                                                x.like(1)));
+  return x.like(1) /
+         (hasScale(x) ? scale(parts) + 1
+                      : multiplyAdd(parts.fraction,
+                                    powerOfTwo(parts.shifted, x), x.like(1)));
 }
 
 Num log(Num x) {
@@ -205,9 +205,9 @@ Num log(Num x) {
   exponent = isSubnormal.choose(exponent - 23, exponent);
   Num rest = mantissa - 1;
   // (log(1 + rest) - rest) / rest^2 on the range of the mantissa.
-  Num curve = polynomial(rest, {-0.499999911, 0.333339512, -0.250017554,
-                                0.199620724, -0.165705085, 0.149179757,
-                                -0.143075168, 0.0873482972});
+  Num curve =
+      polynomial(rest, {-0.499999911, 0.333339512, -0.250017554, 0.199620724,
+                        -0.165705085, 0.149179757, -0.143075168, 0.0873482972});
   Num small = multiplyAdd(rest * rest, curve, exponent * ln2Low);
   Num result = multiplyAdd(exponent, x.like(ln2High), rest + small);
   result = (x < infinity).choose(result, x);

@@ -8,6 +8,7 @@ namespace plait::math {
 /// These take `f32` or `f64`.
 Num multiplyAdd(Num a, Num b, Num c);
 Num abs(Num x);
+Num copySign(Num magnitude, Num sign);
 Num floor(Num x);
 Num ceil(Num x);
 Num roundEven(Num x);

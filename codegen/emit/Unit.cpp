@@ -91,6 +91,18 @@ llvm::AllocaInst *Unit::addLocal(llvm::Type *type, const llvm::Twine &name) {
       .CreateAlloca(type, nullptr, name);
 }
 
+void Unit::when(llvm::Value *condition, function_ref<void()> emit) {
+  if (!condition)
+    return emit();
+  llvm::BasicBlock *taken = addBlock("then"), *join = addBlock("join");
+  builder.CreateCondBr(condition, taken, join);
+  builder.SetInsertPoint(taken);
+  emit();
+  if (!builder.GetInsertBlock()->getTerminator())
+    builder.CreateBr(join);
+  builder.SetInsertPoint(join);
+}
+
 llvm::CallInst *Unit::call(StringRef name, llvm::Type *result,
                            ArrayRef<llvm::Value *> arguments) {
   llvm::SmallVector<llvm::Type *> types;

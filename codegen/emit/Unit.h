@@ -33,6 +33,8 @@ public:
   llvm::BasicBlock *addBlock(const llvm::Twine &name);
   /// Reserves stack memory in the entry block of that function.
   llvm::AllocaInst *addLocal(llvm::Type *type, const llvm::Twine &name);
+  /// Emits code that runs only if `condition` holds. Null always holds.
+  void when(llvm::Value *condition, function_ref<void()> emit);
 
   /// Calls a function of another unit, of the runtime or of the C library.
   llvm::CallInst *call(StringRef name, llvm::Type *result,

@@ -1,0 +1,242 @@
+#include "codegen/emit/Math.h"
+#include "codegen/emit/Scalars.h"
+#include "codegen/emit/Values.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace plait {
+namespace {
+
+/// The cost, in instructions, up to which both operands of a uniform `select`
+/// are computed, since that is cheaper than a branch.
+constexpr int branchCost = 12;
+/// The size of a condition beyond which it is not searched for its variables.
+constexpr int64_t largestSearch = 64;
+
+/// Whether `value` is the constant whose bits are all zero.
+bool isZero(const Expr &value) {
+  return value.asConstant() == Scalar::fromInt(value.dtype(), 0);
+}
+
+} // namespace
+
+Num ValueEmitter::expr(const Expr &value) {
+  if (auto found = known.values.find(value); found != known.values.end())
+    return {unit, found->second};
+  Num result = compute(value);
+  known.values.emplace(value, result.value);
+  known.order.push_back(value);
+  return result;
+}
+
+Num ValueEmitter::compute(const Expr &value) {
+  switch (value.kind()) {
+  case Expr::Kind::Constant:
+    return emitConstant(unit, *value.asConstant());
+  case Expr::Kind::Index:
+    return sum(*value.asIndex(), bitsFor(*value.asIndex())).resize(64, true);
+  case Expr::Kind::Parameter:
+    return {unit, parameters.at(value.text())};
+  case Expr::Kind::Load:
+    return load(*value.asLoad(), /*prefersZeros=*/false).value;
+  case Expr::Kind::Op:
+    return operation(value);
+  case Expr::Kind::Cast: {
+    const Expr &operand = value.operands().front();
+    if (const Index *source = operand.asIndex();
+        source && bitsFor(*source) == 32)
+      return emitCast(DType::I32, value.dtype(), sum(*source, 32));
+    return emitCast(operand.dtype(), value.dtype(), expr(operand));
+  }
+  case Expr::Kind::Fail:
+    raise(value.text());
+    return emitConstant(unit, Scalar::fromInt(value.dtype(), 0));
+  }
+  llvm_unreachable("every kind of expression is handled");
+}
+
+Num ValueEmitter::operation(const Expr &value) {
+  ScalarOp op = *value.asOp();
+  ArrayRef<Expr> operands = value.operands();
+  if (op == ScalarOp::Select)
+    return select(operands[0], operands[1], operands[2]);
+  if (std::optional<Num> fused = fuse(value))
+    return *fused;
+  const Index *lhs = operands.front().asIndex();
+  const Index *rhs = operands.back().asIndex();
+  if (isComparison(op) && lhs && rhs && (varies(*lhs) || varies(*rhs))) {
+    Num sign = signOf(*lhs - *rhs);
+    return emitOperation(op, DType::I64, {sign, sign.like(0)});
+  }
+  llvm::SmallVector<Num, 2> values;
+  for (const Expr &operand : operands)
+    values.push_back(expr(operand));
+  return emitOperation(op, operands.front().dtype(), values);
+}
+
+std::optional<Num> ValueEmitter::fuse(const Expr &value) {
+  bool isDifference = value.asOp() == ScalarOp::Sub;
+  if ((value.asOp() != ScalarOp::Add && !isDifference) ||
+      (value.dtype() != DType::F32 && value.dtype() != DType::F64))
+    return std::nullopt;
+  const Expr &lhs = value.operands()[0], &rhs = value.operands()[1];
+  bool isRight = rhs.asOp() == ScalarOp::Mul;
+  if (!isRight && lhs.asOp() != ScalarOp::Mul)
+    return std::nullopt;
+  ArrayRef<Expr> factors = (isRight ? rhs : lhs).operands();
+  Num addend = expr(isRight ? lhs : rhs);
+  Num first = expr(factors[0]), second = expr(factors[1]);
+  // A negation folds into the instruction only if it follows the broadcast.
+  unsigned count = std::max({addend.lanes(), first.lanes(), second.lanes()});
+  if (isDifference) {
+    Num &negated = isRight ? first : addend;
+    negated = -negated.broadcast(count);
+  }
+  return math::multiplyAdd(first, second, addend);
+}
+
+llvm::Value *ValueEmitter::both(llvm::Value *first, llvm::Value *second) {
+  if (!first || !second)
+    return first ? first : second;
+  return (Num(unit, first) & Num(unit, second)).value;
+}
+
+Predicate ValueEmitter::test(const Expr &condition) {
+  Predicate result{.hash = condition.hash()};
+  for (const Expr &part : conjuncts(condition)) {
+    Num value = expr(part);
+    if (value.lanes()) {
+      std::optional<Index> guard = asGuard(part);
+      result.hasActiveLane =
+          !result.mask && guard && facts.proves(guard->substitute({{lane, 0}}));
+    }
+    llvm::Value *&held = value.lanes() ? result.mask : result.uniform;
+    held = both(held, value.value);
+  }
+  result.depth = preheaders.size();
+  if (condition.size() <= largestSearch) {
+    VarSet vars;
+    condition.collectVars(vars);
+    result.depth = depthOf(vars);
+  }
+  return result;
+}
+
+Predicate ValueEmitter::negate(const Predicate &condition) {
+  Predicate result{.depth = condition.depth,
+                   .hasActiveLane = !condition.mask,
+                   .hash = ~condition.hash};
+  (condition.mask ? result.mask : result.uniform) =
+      builder.CreateNot(both(condition.uniform, condition.mask));
+  return result;
+}
+
+Predicate ValueEmitter::intersect(const Predicate &first,
+                                  const Predicate &second) {
+  return {both(first.uniform, second.uniform), both(first.mask, second.mask),
+          std::max(first.depth, second.depth),
+          first.hasActiveLane && second.hasActiveLane &&
+              !(first.mask && second.mask),
+          llvm::hash_combine(first.hash, second.hash)};
+}
+
+llvm::Value *ValueEmitter::holdsAnywhere(const Predicate &condition) {
+  if (condition.hasActiveLane)
+    return condition.uniform;
+  if (auto *constant = llvm::dyn_cast<llvm::Constant>(condition.mask))
+    return constant->isNullValue() ? builder.getFalse() : condition.uniform;
+  return both(condition.uniform, builder.CreateOrReduce(condition.mask));
+}
+
+void ValueEmitter::assume(const Expr &condition, bool truth) {
+  std::vector<Expr> parts = conjuncts(condition);
+  if (!truth && parts.size() > 1)
+    return;
+  for (const Expr &part : parts)
+    if (std::optional<Index> guard = asGuard(part); guard && !varies(*guard))
+      facts.assume(truth ? *guard : -*guard - 1);
+}
+
+bool ValueEmitter::isCheap(const Expr &value, int &budget) const {
+  if (known.values.contains(value))
+    return true;
+  if (value.kind() == Expr::Kind::Fail)
+    return false;
+  if (std::optional<ScalarOp> op = value.asOp())
+    budget -= std::max(infoOf(*op).cost, 1);
+  else if (const Access *access = value.asLoad())
+    budget -= locate(*access).isGather() ? branchCost + 1 : 1;
+  return budget >= 0 && llvm::all_of(value.operands(), [&](const Expr &inner) {
+           return isCheap(inner, budget);
+         });
+}
+
+Num ValueEmitter::under(const Predicate &condition, const Expr &value) {
+  llvm::SaveAndRestore restore(predicate, intersect(predicate, condition));
+  size_t mark = known.order.size();
+  Num result = expr(value);
+  known.truncate(mark);
+  return result;
+}
+
+Num ValueEmitter::select(const Expr &condition, const Expr &ifTrue,
+                         const Expr &ifFalse) {
+  Predicate chosen = test(condition);
+  Num holds(unit, both(chosen.uniform, chosen.mask));
+
+  // A load that is guarded yields zero where its predicate fails.
+  bool isPadded = ifTrue.asLoad() && isZero(ifFalse);
+  if (isPadded || (ifFalse.asLoad() && isZero(ifTrue))) {
+    const Expr &source = isPadded ? ifTrue : ifFalse;
+    if (!known.values.contains(source)) {
+      llvm::SaveAndRestore restore(
+          predicate, intersect(predicate, isPadded ? chosen : negate(chosen)));
+      size_t mark = known.order.size();
+      auto [value, isZeroed] = load(*source.asLoad(), /*prefersZeros=*/true);
+      known.truncate(mark);
+      if (isZeroed)
+        return value;
+      return (isPadded ? holds : ~holds).choose(value, value.like(0));
+    }
+  }
+
+  int budget = branchCost;
+  if (!chosen.mask && !(isCheap(ifTrue, budget) && isCheap(ifFalse, budget)))
+    return branch(chosen.uniform, ifTrue, ifFalse);
+  Num first = under(chosen, ifTrue);
+  return holds.choose(first, under(negate(chosen), ifFalse));
+}
+
+Num ValueEmitter::branch(llvm::Value *condition, const Expr &ifTrue,
+                         const Expr &ifFalse) {
+  llvm::BasicBlock *blocks[] = {unit.addBlock("true"), unit.addBlock("false")};
+  llvm::BasicBlock *join = unit.addBlock("selected");
+  builder.CreateCondBr(condition, blocks[0], blocks[1]);
+  auto emitArm = [&](llvm::BasicBlock *&block, const Expr &arm) {
+    builder.SetInsertPoint(block);
+    Num value = under({}, arm);
+    block = builder.GetInsertBlock();
+    return value;
+  };
+  Num values[] = {emitArm(blocks[0], ifTrue), emitArm(blocks[1], ifFalse)};
+  unsigned count = std::max(values[0].lanes(), values[1].lanes());
+  for (auto [block, value] : llvm::zip(blocks, values)) {
+    builder.SetInsertPoint(block);
+    value = value.broadcast(count);
+    builder.CreateBr(join);
+  }
+  builder.SetInsertPoint(join);
+  llvm::PHINode *result = builder.CreatePHI(values[0].type(), 2);
+  for (auto [block, value] : llvm::zip(blocks, values))
+    result->addIncoming(value.value, block);
+  return {unit, result};
+}
+
+void ValueEmitter::raise(StringRef message) {
+  unit.when(holdsAnywhere(predicate), [&] {
+    builder.CreateStore(unit.addString(message), context)
+        ->setAtomic(llvm::AtomicOrdering::Unordered);
+  });
+}
+
+} // namespace plait
