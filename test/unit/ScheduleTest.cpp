@@ -11,6 +11,7 @@
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
 #include "transforms/schedule/Schedule.h"
+#include "transforms/schedule/Tree.h"
 #include "utils/driver/Compiler.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -213,25 +214,53 @@ void expectEqual(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected,
   }
 }
 
+/// Checks what code generation relies on.
+void expectLoweredForm(const Kernel &kernel) {
+  schedule::walkWithLoops(kernel.body, [](const Stmt &stmt, const auto &outer) {
+    EXPECT_FALSE(stmt.as<Block>());
+    const For *loop = stmt.as<For>();
+    for (const For *other : outer) {
+      if (other->kind == LoopKind::Vectorized) {
+        EXPECT_FALSE(stmt.as<Alloc>() || stmt.as<While>());
+        EXPECT_TRUE(!loop || (loop->kind == LoopKind::Serial &&
+                              !loop->extent.uses(other->var)));
+      } else if (loop && other->kind == LoopKind::Parallel) {
+        EXPECT_NE(loop->kind, LoopKind::Parallel);
+      }
+    }
+    EXPECT_TRUE(!loop || loop->kind != LoopKind::Unrolled);
+    EXPECT_TRUE(!loop || loop->kind != LoopKind::Vectorized ||
+                llvm::isPowerOf2_64(loop->extent.asConstant().value_or(0)));
+  });
+}
+
 /// Replays `source`, a kernel and its script, and runs it at each later stage.
-void expectRight(const std::string &source, const Kernel &scheduled,
-                 ArrayRef<Tensor> inputs, ArrayRef<Tensor> expected) {
+void expectRight(const std::string &source, Kernel scheduled,
+                 ArrayRef<Tensor> inputs, ArrayRef<Tensor> expected,
+                 int64_t vectorBytes) {
   expectEqual(interpret(scheduled, inputs), expected, "as scheduled");
 
   std::unique_ptr<Module> module = parseModule(sourceOf(source));
   Kernel &kernel = module->kernels().front();
   applySchedules(*module, {});
-  EXPECT_EQ(textOf(kernel), "scheduled " + textOf(scheduled));
-  compactBuffers(*module, {});
-  verify(kernel);
-  expectEqual(interpret(kernel, inputs), expected, "compacted");
+  scheduled.stage = Kernel::Stage::Scheduled;
+  EXPECT_EQ(textOf(kernel), textOf(scheduled));
+  PassContext context = {
+      .target = {.vectorBytes = vectorBytes, .vectorRegisters = 32}};
+  for (StringRef pass :
+       {"compact-buffers", "lower-blocks", "peel", "unroll", "vectorize"}) {
+    findPass(pass)->run(*module, context);
+    verify(kernel);
+    expectEqual(interpret(kernel, inputs), expected, pass);
+  }
+  expectLoweredForm(kernel);
 
 #ifdef COMPILE
   CompileOptions options;
   options.threads = 2;
   Compiler compiler(sourceOf(source), options);
-  Context context(Executable::fromProgram(compiler.generate()), 2);
-  expectEqual(context.run(inputs), expected, "compiled");
+  Context native(Executable::fromProgram(compiler.generate()), 2);
+  expectEqual(native.run(inputs), expected, "compiled");
 #endif
 }
 
@@ -240,8 +269,6 @@ TEST(Schedule, RandomSchedulesKeepTheMeaning) {
   verify(*library);
   std::vector<Kernel> kernels(library->kernels().begin(),
                               library->kernels().end());
-  Module reducers;
-  reducers.reducers = library->reducers;
   int64_t first = setting("PLAIT_FIRST_SEED", 0);
   int64_t count = setting("PLAIT_SCHEDULES", 200), tried = 0, accepted = 0;
   std::set<std::string> used;
@@ -259,17 +286,17 @@ TEST(Schedule, RandomSchedulesKeepTheMeaning) {
         ++accepted;
       } catch (const Error &error) {
         EXPECT_TRUE(structurallyEqual(before, schedule.kernel()));
-        if (getenv("LOG")) { Schedule s(before, false); try { s.apply(step); llvm::outs() << "VERIFIER " << seed << " " << error.message << "\n"; if (count == 1) llvm::outs() << textOf(s.kernel()); } catch (const Error &) { llvm::outs() << "REFUSED " << seed << " " << error.message << "\n"; if (count == 1) llvm::outs() << textOf(before); } } // DEBUG
+        if (getenv("LOG")) { Schedule s(before, false); try { s.apply(step); std::cout << "VERIFIER " << seed << " " << error.message << "\n"; if (count == 1) std::cout << textOf(s.kernel()); } catch (const Error &) { std::cout << "REFUSED " << seed << " " << error.message << "\n"; if (count == 1) std::cout << textOf(before); } } // DEBUG
       }
     }
 
     Script script = {.target = kernel.name, .steps = schedule.steps().vec()};
-    std::string source = textOf(reducers) + textOf(kernel) + textOf(script) +
+    std::string source = textOf(kernel) + textOf(script) +
                          mainCalling(kernel);
     SCOPED_TRACE(format("seed {0}:\n{1}", seed, source));
     std::vector<Tensor> inputs = generator.inputs(kernel);
     EXPECT_NO_THROW(expectRight(source, schedule.kernel(), inputs,
-                                interpret(kernel, inputs)));
+                                interpret(kernel, inputs), 16 << generator.below(3)));
   }
 
   std::cout << accepted << " of " << tried << " steps accepted\n";

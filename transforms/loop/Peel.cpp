@@ -107,9 +107,11 @@ struct Scope {
   double growth = maxGrowth;
   /// The keys that enclosing branches have made the most of.
   std::vector<Index> settled;
+  /// Whether the code is for full tiles, which always merit an interior.
+  bool isCommon = true;
 
   Scope under(const Expr &condition, bool truth, double grown) const {
-    return {inside(condition, truth, facts), growth / grown, settled};
+    return {inside(condition, truth, facts), growth / grown, settled, isCommon};
   }
 };
 
@@ -222,6 +224,7 @@ std::optional<Body> Peeler::byCounts(const Body &code, const Index &key,
   Body chain;
   for (const auto &[condition, body] : llvm::reverse(cases)) {
     Scope inner = scope.under(condition, true, std::max(growth, 1.0));
+    inner.isCommon &= &body == &cases.front().second;
     chain = {code.front().with(If{condition, peel(body, inner), chain})};
   }
   return chain;
@@ -237,7 +240,8 @@ std::optional<Body> Peeler::specialize(const Body &code, bool isTile,
   });
   if (tests.empty())
     return std::nullopt;
-  scope.growth = std::min(scope.growth, maxCost / std::max(costOf(code), 1.0));
+  double affordable = maxCost / std::max(costOf(code), 1.0);
+  scope.growth = std::min(scope.growth, affordable);
 
   std::vector<Index> tried;
   for (const Test &test : tests) {
@@ -252,7 +256,7 @@ std::optional<Body> Peeler::specialize(const Body &code, bool isTile,
 
   Interior interior = interiorOf(tests, scope.facts);
   if (interior.guards.empty() || (interior.improvesInside && !isTile) ||
-      scope.growth < 2)
+      (scope.isCommon ? affordable : scope.growth) < 2)
     return std::nullopt;
   for (const Index &guard : interior.guards)
     scope.settled.push_back(keyOf(guard));
@@ -275,8 +279,10 @@ Body Peeler::descend(const Stmt &stmt, const Scope &scope) const {
   Scope inner = scope;
   if (loop)
     inner.facts = inside(*loop, scope.facts);
-  if (loop && loop->kind == LoopKind::Unrolled)
+  if (loop && loop->kind == LoopKind::Unrolled) {
     inner.growth = std::min(inner.growth, maxCost / (costOf({stmt}) + 1));
+    inner.isCommon = false;
+  }
   Stmt peeled =
       mapBodies(stmt, [&](const Body &body) { return peel(body, inner); });
   return loop ? splitAtBranch(peeled, scope.facts) : Body{peeled};
