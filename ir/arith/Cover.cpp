@@ -51,7 +51,7 @@ public:
         8 + 4 * (loops.size() + guards.size() + coordinates.size());
     while (isBox && stepsLeft-- > 0 &&
            (dropUnitLoop() || mergeLoops() || absorbGuard() || simplify() ||
-            splitLoop() || dropGuard() || coarsenGuard())) {
+            splitLoop() || dropGuard() || coarsenGuard() || narrowLoop())) {
     }
     return isBox;
   }
@@ -336,6 +336,28 @@ private:
         if (countLoops(coarse) < countLoops(guard) &&
             staysExpressible(coarse)) {
           guard = coarse;
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  /// Cuts off the iterations that a guard fails whatever the other variables
+  /// are, as it does after a split by more than the extent.
+  bool narrowLoop() {
+    Facts inside = facts();
+    for (const Index &guard : guards) {
+      for (Range &loop : loops) {
+        std::optional<Index> step = guard.coefficientOf(loop.var);
+        if (!step || step->asConstant().value_or(0) >= 0 ||
+            !loop.extent.isConstant())
+          continue;
+        Index rest = guard - *step * Index::var(loop.var);
+        int64_t most = inside.range(rest).high.value_or(-1);
+        int64_t last = most / -step->constantTerm();
+        if (most >= 0 && last < loop.extent.constantTerm() - 1) {
+          loop.extent = last + 1;
           return true;
         }
       }

@@ -168,7 +168,10 @@ static constexpr StringRef everyPointOnce = "every point once";
 /// inside. So which those are cannot depend on a reduce loop.
 static void checkReduceLoopsStandApart(const Use &write) {
   const Place &place = *write.place;
-  VarSet spatialLoops = varsOf(write.loopsFrom(write.instanceDepth));
+  VarSet spatialLoops;
+  for (const Range &loop : write.loopsFrom(write.instanceDepth))
+    if (loop.extent != 1)
+      spatialLoops.insert(loop.var);
   for (const std::string &loop : place.reduceLoops()) {
     auto refuseAs = [&](StringRef fault, StringRef advice) {
       refuse(place.stmt->location(), everyPointOnce,

@@ -6,12 +6,36 @@
 
 namespace plait::verifier {
 
+/// Proves that an index of `use` is from 0 to below `extent` at all points of
+/// its block's axes. Unlike a proof about the loops, this one gets no harder
+/// as they are split and fused.
+static bool isWithinForAllAxes(const Survey &survey, const Use &use, size_t dim,
+                               const Index &extent) {
+  if (!use.source)
+    return false;
+  const Index &index = use.source->access.indices[dim];
+  Facts facts = survey.base;
+  VarSet loops = use.place->varsFrom(0), hidden = loops;
+  for (const Axis &axis : use.place->block->axes) {
+    if (axis.extent.usesAny(loops))
+      return false;
+    hidden.erase(axis.name);
+    // A reduction writes even if it has no points.
+    if (!use.target || !axis.isReduce())
+      facts.addLoop(axis.name, axis.extent);
+  }
+  return !index.usesAny(hidden) &&
+         use.source->under(std::move(facts)).provesWithin(index, extent);
+}
+
 void checkInBounds(const Survey &survey) {
   for (const Storage &storage : survey.buffers) {
     auto check = [&](const Use &use, StringRef verb) {
-      for (auto [index, extent] :
-           llvm::zip_equal(use.access.indices, storage.buffer->type.shape))
-        if (!index.dependsOnData() && !use.facts.provesWithin(index, extent))
+      for (auto [dim, index, extent] :
+           llvm::enumerate(use.access.indices, storage.buffer->type.shape))
+        if (!index.dependsOnData() &&
+            !isWithinForAllAxes(survey, use, dim, extent) &&
+            !use.facts.provesWithin(index, extent))
           refuse(
               use.place->stmt->location(), "in bounds",
               format("{0} {1} outside '{2}', which is {3}", use.place->title(),

@@ -130,8 +130,15 @@ auto WrittenElements::footprintOf(const Use &write, size_t depth)
   footprint = traceLoops(write, depth);
   if (!footprint)
     footprint = traceAxes(write, depth);
-  if (footprint)
-    llvm::append_range(footprint->guards, write.place->branches);
+  if (!footprint)
+    return footprint;
+  // Reads are in bounds, so the edges of the buffer need no second proof.
+  Facts inBounds = survey.base;
+  for (auto [dim, extent] : llvm::enumerate(storage.buffer->type.shape))
+    inBounds.addLoop(Cover::coordinateName(dim), extent);
+  llvm::erase_if(footprint->guards,
+                 [&](const Index &guard) { return inBounds.proves(guard); });
+  llvm::append_range(footprint->guards, write.place->branches);
   return footprint;
 }
 

@@ -134,7 +134,8 @@ private:
 
   void recordBlock(Place &place) {
     place.domain.guards = place.block->guards;
-    recordReads(place, place.reads());
+    // A target that depends on data is refused, so its loads do not matter.
+    recordReads(place, readsOf(place.block->values));
 
     VarSet reduceLoops = place.reduceLoops();
     Domain spatial = place.domain;
@@ -145,8 +146,11 @@ private:
       return guard.usesAny(reduceLoops);
     });
     for (auto [access, target] :
-         llvm::zip_equal(place.writes(), place.block->targets))
-      recordWrite(place, access, spatial).target = &target;
+         llvm::zip_equal(place.writes(), place.block->targets)) {
+      Use &write = recordWrite(place, access, spatial);
+      write.target = &target;
+      write.source = Read{target};
+    }
   }
 
   void recordPlain(const Place &place) {
@@ -162,12 +166,25 @@ private:
     if (reads.empty())
       return;
     Facts facts = factsIn(place, place.domain);
-    for (const Read &read : reads) {
-      Domain domain = place.domain;
-      llvm::append_range(domain.conditions, read.conditions);
-      storageOf(read.access)
-          .reads.push_back({&place, read.access, nullptr, std::move(domain),
-                            read.under(facts)});
+    Substitution bindings;
+    if (place.block)
+      bindings = place.block->bindings();
+    for (auto [position, read] : llvm::enumerate(reads)) {
+      if (llvm::any_of(reads.take_front(position), [&](const Read &earlier) {
+            return earlier.access == read.access &&
+                   earlier.conditions == read.conditions;
+          }))
+        continue;
+      Use use{&place, substitute(read.access, bindings), nullptr, place.domain,
+              facts};
+      for (const auto &[condition, truth] : read.conditions) {
+        use.domain.conditions.emplace_back(condition.substitute(bindings),
+                                           truth);
+        use.facts.assume(use.domain.conditions.back().first, truth);
+      }
+      if (place.block)
+        use.source = read;
+      storageOf(read.access).reads.push_back(std::move(use));
     }
   }
 

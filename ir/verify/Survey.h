@@ -52,6 +52,8 @@ struct Use {
   /// How many loops around a write start it afresh: those around the buffer's
   /// `alloc`, or around a branch that holds the write.
   size_t instanceDepth = 0;
+  /// In a block, the access and its conditions in terms of the axes.
+  std::optional<Read> source;
 
   /// The loops of `domain` that are outside the place's loop at `depth`, and
   /// the others.
