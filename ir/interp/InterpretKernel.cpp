@@ -1,5 +1,6 @@
 #include "ir/interp/Interpreter.h"
 #include "ir/interp/Storage.h"
+#include "ir/loop/Site.h"
 #include "ir/ops/OpDef.h"
 #include "ir/support/Locating.h"
 
@@ -34,19 +35,10 @@ struct Element {
   int64_t position() const { return storage->locate(indices()); }
 };
 
-/// `depth` counts the loops around a declaration, and a loop's own too.
-struct Variable {
-  int64_t value = 0;
-  size_t depth = 0;
-};
-
 struct BufferState {
   Storage storage;
   DType dtype;
-  size_t depth;
   bool isInput = false;
-  /// What a new instance runs, to start its reductions at their identities.
-  std::vector<Action> initializers;
 };
 
 /// Declarations, of which the later hide the earlier. Each outlives its scope.
@@ -100,8 +92,7 @@ private:
   }
   Action assignment(const Block &block);
   ScalarFn combiner(const Reducer &reducer, size_t component, Scalar *tuples);
-  void addInitializer(const Block &block, const Access &access, Scalar identity,
-                      Storage::Writer writer);
+  void addStartOf(const Site &site);
 
   BufferState &declare(const Buffer &buffer);
 
@@ -109,13 +100,13 @@ private:
   const CallBinding &binding;
   /// The buffers that plain stores write, which start as zeros.
   VarSet storedTo;
-  Declarations<Variable> variables;
+  /// What starts reductions before each loop or block.
+  std::map<const void *, Body> starts;
+  Declarations<int64_t> variables;
   Declarations<const Scalar *> parameters;
   Declarations<BufferState> buffers;
   /// The values that `parameters` point to.
   std::deque<std::vector<Scalar>> scalars;
-  size_t depth = 0;
-  Storage::Writer nextWriter = Storage::firstReduction;
 };
 
 } // namespace
@@ -135,7 +126,7 @@ static ScalarOp operationOf(Atom::Kind kind) {
 
 IntegerFn Machine::translate(const Atom &atom) {
   if (atom.kind() == Atom::Kind::Var)
-    return [value = &variables.find(atom.name()).value] { return *value; };
+    return [value = &variables.find(atom.name())] { return *value; };
   if (atom.kind() == Atom::Kind::Data)
     return [value = translate(atom.data())] { return value().toInt(); };
   return [op = operationOf(atom.kind()), lhs = translate(atom.lhs()),
@@ -236,7 +227,11 @@ Action Machine::translate(const Body &body) {
   size_t mark = buffers.mark();
   std::vector<std::pair<Action, const Location *>> actions;
   for (const Stmt &stmt : body) {
-    auto translateNode = [&](const auto &node) { return statement(node); };
+    auto translateNode = [&](const auto &node) {
+      if (auto start = starts.find(&node); start != starts.end())
+        actions.emplace_back(translate(start->second), &stmt.location());
+      return statement(node);
+    };
     actions.emplace_back(
         locating(stmt.location(),
                  [&] { return std::visit(translateNode, stmt.node()); }),
@@ -249,23 +244,17 @@ Action Machine::translate(const Body &body) {
   };
 }
 
-static Action repeat(Variable &counter, IntegerFn extent, Action body) {
-  return [&value = counter.value, extent = std::move(extent),
-          body = std::move(body)] {
-    int64_t end = extent();
-    for (value = 0; value < end; ++value)
-      body();
-  };
-}
-
 Action Machine::statement(const For &loop) {
   IntegerFn extent = translate(loop.extent);
   size_t mark = variables.mark();
-  Variable &counter = variables.add(loop.var, {.depth = ++depth});
+  int64_t &counter = variables.add(loop.var, 0);
   Action body = translate(loop.body);
-  --depth;
   variables.leave(mark);
-  return repeat(counter, std::move(extent), std::move(body));
+  return [&counter, extent = std::move(extent), body = std::move(body)] {
+    int64_t end = extent();
+    for (counter = 0; counter < end; ++counter)
+      body();
+  };
 }
 
 BufferState &Machine::declare(const Buffer &buffer) {
@@ -273,8 +262,8 @@ BufferState &Machine::declare(const Buffer &buffer) {
   Unwritten unwritten = kernel.stage == Kernel::Stage::Lowered ? Unwritten::Junk
                         : storedTo.contains(buffer.name) ? Unwritten::Zero
                                                          : Unwritten::Error;
-  return buffers.add(
-      buffer.name, {Storage(buffer.name, unwritten), buffer.type.dtype, depth});
+  return buffers.add(buffer.name,
+                     {Storage(buffer.name, unwritten), buffer.type.dtype});
 }
 
 Action Machine::statement(const Alloc &alloc) {
@@ -282,8 +271,6 @@ Action Machine::statement(const Alloc &alloc) {
           &buffer = declare(alloc.buffer)] {
     auto dims = shape();
     buffer.storage.allocate(buffer.dtype, {dims.begin(), dims.end()});
-    for (const Action &initialize : buffer.initializers)
-      initialize();
   };
 }
 
@@ -319,7 +306,7 @@ Action Machine::statement(const Block &block) {
   size_t mark = variables.mark();
   std::vector<int64_t *> axes;
   for (const Axis &axis : block.axes)
-    axes.push_back(&variables.add(axis.name, {.depth = depth + 1}).value);
+    axes.push_back(&variables.add(axis.name, 0));
   Action assign = assignment(block);
   variables.leave(mark);
 
@@ -356,16 +343,13 @@ Action Machine::assignment(const Block &block) {
 
   // The first tuple is what has accumulated, and the second the new values.
   Scalar *tuples = scalars.emplace_back(2 * count).data();
-  Storage::Writer writer = reducer ? nextWriter++ : Storage::plainStore;
   std::vector<Element> targets;
   std::vector<ScalarFn> values, combined;
   for (size_t i = 0; i < count; ++i) {
     targets.push_back(target(block.targets[i], block.values[i].dtype()));
     values.push_back(translate(block.values[i]));
-    if (!reducer)
-      continue;
-    combined.push_back(combiner(*reducer, i, tuples));
-    addInitializer(block, block.targets[i], reducer->identity[i], writer);
+    if (reducer)
+      combined.push_back(combiner(*reducer, i, tuples));
   }
 
   return [=, targets = std::move(targets), values = std::move(values),
@@ -374,53 +358,41 @@ Action Machine::assignment(const Block &block) {
     for (size_t i = 0; i < count; ++i) {
       tuples[count + i] = values[i]();
       positions.push_back(targets[i].position());
-      const Storage &storage = *targets[i].storage;
       if (reducer)
-        tuples[i] = storage.writerOf(positions[i]) == writer
-                        ? storage.read(positions[i])
-                        : reducer->identity[i];
+        tuples[i] = targets[i].storage->read(positions[i]);
     }
     for (size_t i = 0; i < count; ++i)
-      targets[i].storage->write(
-          positions[i], reducer ? combined[i]() : tuples[count + i], writer);
+      targets[i].storage->write(positions[i],
+                                reducer ? combined[i]() : tuples[count + i]);
   };
 }
 
-/// A reduction starts an element when it first reaches it. That leaves those
-/// that it never reaches, because an extent is 0 or the guards skip them, so
-/// each new instance of the buffer gets the identity over the spatial axes.
-void Machine::addInitializer(const Block &block, const Access &access,
-                             Scalar identity, Storage::Writer writer) {
-  BufferState &buffer = buffers.find(access.buffer);
-  auto isKnownAtAlloc = [&](const Index &index, const VarSet &axes) {
-    return !index.dependsOnData() &&
-           llvm::all_of(index.vars(), [&](const std::string &var) {
-             return axes.contains(var) ||
-                    variables.find(var).depth <= buffer.depth;
-           });
-  };
-  VarSet spatial;
-  for (const Axis &axis : block.axes) {
-    if (axis.isReduce())
-      continue;
-    if (!isKnownAtAlloc(axis.extent, {}))
-      return;
-    spatial.insert(axis.name);
-  }
-  for (const Index &index : access.indices)
-    if (!isKnownAtAlloc(index, spatial))
-      return;
+/// A reduction sets its targets to the identity before its outermost reduce
+/// loop, at the spatial points inside that loop.
+void Machine::addStartOf(const Site &site) {
+  const Block &block = *site.block;
+  VarSet reduceLoops;
+  for (const For *loop : site.loops)
+    if (site.isReduceLoop(loop->var))
+      reduceLoops.insert(loop->var);
 
-  Action action = [place = element(access), identity, writer] {
-    std::optional<int64_t> position = place.storage->find(place.indices());
-    if (position && place.storage->writerOf(*position) == Storage::nobody)
-      place.storage->write(*position, identity, writer);
+  Block start{block.name, block.axes, block.guards, block.targets};
+  llvm::erase_if(start.axes, std::mem_fn(&Axis::isReduce));
+  llvm::erase_if(start.guards, [&](const Index &guard) {
+    return guard.usesAny(reduceLoops);
+  });
+  for (Scalar identity : block.reducer->identity)
+    start.values.push_back(Expr::constant(identity));
+
+  auto isSpatial = [&](const For *loop) {
+    return !reduceLoops.contains(loop->var);
   };
-  for (const Axis &axis : llvm::reverse(block.axes))
-    if (!axis.isReduce())
-      action = repeat(variables.find(axis.name), translate(axis.extent),
-                      std::move(action));
-  buffer.initializers.push_back(std::move(action));
+  ArrayRef<const For *> loops = ArrayRef(site.loops).drop_while(isSpatial);
+  Stmt nest = site.stmt->with(std::move(start));
+  for (const For *loop : llvm::reverse(loops))
+    if (isSpatial(loop))
+      nest = nest.with(For{loop->var, loop->extent, LoopKind::Serial, {nest}});
+  (loops.empty() ? starts[&block] : starts[loops.front()]).push_back(nest);
 }
 
 Machine::Machine(const Kernel &kernel, ArrayRef<Tensor> inputs,
@@ -430,8 +402,11 @@ Machine::Machine(const Kernel &kernel, ArrayRef<Tensor> inputs,
     if (const auto *store = stmt.as<Store>())
       storedTo.insert(store->target.buffer);
   });
+  for (const Site &site : sitesOf(kernel.body))
+    if (site.block->reducer)
+      addStartOf(site);
   for (const auto &[name, value] : binding.symbols)
-    variables.add(name, {translate(value)()});
+    variables.add(name, translate(value)());
   for (const auto &[name, value] : binding.scalars)
     parameters.add(name, scalars.emplace_back(1, translate(value)()).data());
   for (auto [input, tensor] : llvm::zip(kernel.inputs, inputs)) {

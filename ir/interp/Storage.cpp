@@ -7,10 +7,10 @@
 namespace plait {
 
 void Storage::allocate(DType dtype, std::vector<int64_t> shape) {
-  if (writers.empty() || shape != contents.shape())
+  if (isWritten.empty() || shape != contents.shape())
     contents = Tensor::allocate(dtype, std::move(shape));
   try {
-    writers.assign(contents.elements(), nobody);
+    isWritten.assign(contents.elements(), false);
   } catch (const std::bad_alloc &) {
     fail({}, "there is not enough memory for '{0}', of type {1}", name,
          contents.type());
@@ -22,42 +22,37 @@ void Storage::allocate(DType dtype, std::vector<int64_t> shape) {
                 contents.bytes());
 }
 
-std::optional<int64_t> Storage::find(ArrayRef<int64_t> indices) const {
+int64_t Storage::locate(ArrayRef<int64_t> indices) const {
   const std::vector<int64_t> &shape = contents.shape();
-  if (indices.size() != shape.size())
-    return std::nullopt;
-  uint64_t position = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (indices[axis] < 0 || indices[axis] >= shape[axis])
-      return std::nullopt;
-    position = position * shape[axis] + indices[axis];
-  }
+  auto isWithin = [](int64_t index, int64_t dim) {
+    return 0 <= index && index < dim;
+  };
+  if (!llvm::equal(indices, shape, isWithin))
+    fail({}, "{0} is out of bounds for {1}", describe(indices),
+         contents.type());
+  int64_t position = 0;
+  for (auto [index, dim] : llvm::zip(indices, shape))
+    position = position * dim + index;
   return position;
 }
 
-int64_t Storage::locate(ArrayRef<int64_t> indices) const {
-  if (std::optional<int64_t> position = find(indices))
-    return *position;
-  fail({}, "{0} is out of bounds for {1}", describe(indices), contents.type());
-}
-
 Scalar Storage::read(int64_t position) const {
-  if (!writers.empty() && writers[position] == nobody &&
+  if (!isWritten.empty() && !isWritten[position] &&
       unwritten == Unwritten::Error)
     fail({}, "{0} is read before it is written", describe(position));
   return contents.at(position);
 }
 
-void Storage::write(int64_t position, Scalar value, Writer writer) {
+void Storage::write(int64_t position, Scalar value) {
   contents.set(position, value);
-  writers[position] = writer;
+  isWritten[position] = true;
 }
 
 Tensor Storage::result() const {
-  auto missing = llvm::find(writers, nobody);
-  if (missing != writers.end() && unwritten == Unwritten::Error)
+  auto missing = llvm::find(isWritten, false);
+  if (missing != isWritten.end() && unwritten == Unwritten::Error)
     fail({}, "the output {0} is never written",
-         describe(missing - writers.begin()));
+         describe(missing - isWritten.begin()));
   return contents;
 }
 

@@ -4,14 +4,10 @@
 
 namespace plait {
 
-/// The present instance of a buffer in the interpreter. It knows who last wrote
-/// each element.
+/// The present instance of a buffer in the interpreter. It knows which
+/// elements are written.
 class Storage {
 public:
-  /// Each reducing block is a writer of its own, from `firstReduction` up.
-  using Writer = uint32_t;
-  static constexpr Writer nobody = 0, plainStore = 1, firstReduction = 2;
-
   /// What reading an element gives if nobody wrote it.
   enum class Unwritten : uint8_t { Error, Zero, Junk };
 
@@ -23,14 +19,11 @@ public:
   /// Starts an instance in which nothing is written.
   void allocate(DType dtype, std::vector<int64_t> shape);
 
-  /// The row-major position of an element, if it is in bounds.
-  std::optional<int64_t> find(ArrayRef<int64_t> indices) const;
-  /// The same, but it throws if there is none.
+  /// The row-major position of an element. Throws if it is out of bounds.
   int64_t locate(ArrayRef<int64_t> indices) const;
 
   Scalar read(int64_t position) const;
-  void write(int64_t position, Scalar value, Writer writer = plainStore);
-  Writer writerOf(int64_t position) const { return writers[position]; }
+  void write(int64_t position, Scalar value);
 
   /// The elements as a result, which counts as reading them all.
   Tensor result() const;
@@ -43,7 +36,7 @@ private:
   Unwritten unwritten;
   Tensor contents;
   /// Empty for an input.
-  std::vector<Writer> writers;
+  std::vector<bool> isWritten;
 };
 
 } // namespace plait

@@ -23,7 +23,8 @@ int caseCount() {
 }
 
 int64_t valueAt(const Point &point, const Index &index) {
-  return index.evaluate([&](const Atom &atom) { return point.at(atom.name()); });
+  return index.evaluate(
+      [&](const Atom &atom) { return point.at(atom.name()); });
 }
 
 int64_t floorDiv(int64_t a, int64_t b) { return a / b - (a % b < 0); }
@@ -55,9 +56,8 @@ public:
                             [](const Point &at) { return at.at("n") + 1; }}
                    : constant(between(1, 6));
     auto make = [&](const Index &index, int64_t (*op)(int64_t, int64_t)) {
-      return Sample{index, [=](const Point &at) {
-                      return op(a.value(at), b.value(at));
-                    }};
+      return Sample{
+          index, [=](const Point &at) { return op(a.value(at), b.value(at)); }};
     };
     const Index &x = a.index, &y = b.index;
     switch (choice) {
@@ -248,7 +248,8 @@ std::optional<Cover> checkClaims(const Nest &nest, size_t fixed) {
   }
   std::vector<Index> outerGuards = nest.guards;
   llvm::erase_if(outerGuards, [&](const Index &guard) {
-    return llvm::any_of(inner, [&](auto &loop) { return guard.uses(loop.var); });
+    return llvm::any_of(inner,
+                        [&](auto &loop) { return guard.uses(loop.var); });
   });
   auto cover = findCover(nest.coordinates, inner, nest.guards, facts);
   if (!cover && !isOneToOne(nest.coordinates, inner, nest.guards, facts))
@@ -261,8 +262,9 @@ std::optional<Cover> checkClaims(const Nest &nest, size_t fixed) {
       for (auto [dim, coordinate] : llvm::enumerate(nest.coordinates)) {
         int64_t value = valueAt(at, coordinate);
         image[Cover::coordinateName(dim)] = value;
-        ASSERT_TRUE(!cover || (valueAt(parameters, cover->begin[dim]) <= value &&
-                               value < valueAt(parameters, cover->end[dim])));
+        ASSERT_TRUE(!cover ||
+                    (valueAt(parameters, cover->begin[dim]) <= value &&
+                     value < valueAt(parameters, cover->end[dim])));
       }
       ASSERT_TRUE(images.insert(image).second);
       for (const Range &loop : cover ? inner : std::vector<Range>())

@@ -142,6 +142,19 @@ TEST(Interpreter, EachInstanceOfABufferStartsItsReductionAnew) {
   EXPECT_EQ(run(rowProducts, tensor({2, 0}, {})), (Numbers{1, 1}));
 }
 
+TEST(Interpreter, AReductionStartsAnewEachTimeItIsReached) {
+  const char *repeated = R"(kernel @k(X: f32[n]) -> (Y: f32[]) {
+    alloc Round: i64[]
+    Y[] = 9.0
+    while Round[] < 2 {
+      block total(reduce k: n) { Y[] = sum(X[k]) }
+      Round[] = Round[] + 1
+    }
+  })";
+  EXPECT_EQ(run(repeated, row({1, 2})), Numbers{3});
+  EXPECT_EQ(run(repeated, row({})), Numbers{0});
+}
+
 TEST(Interpreter, TakesScalars) {
   EXPECT_EQ(run(R"(kernel @k(X: f32[n], gain: f32, shift: i64) -> (Y: f32[n]) {
                      block b(spatial i: n) { Y[i] = gain * X[(i + shift) % n] }

@@ -197,8 +197,8 @@ private:
     return count;
   }
   static bool contains(const Point &shape, const Point &point) {
-    return llvm::equal(point, shape,
-                       [](int64_t x, int64_t dim) { return 0 <= x && x < dim; });
+    return llvm::equal(
+        point, shape, [](int64_t x, int64_t dim) { return 0 <= x && x < dim; });
   }
 
   int64_t value(const Index &index) const {
@@ -318,7 +318,8 @@ private:
     const Instance &instance = instances.at(access->buffer);
     auto state = instance.pending.find(element);
     if (state == instance.pending.end())
-      return require(zeroFilled.contains(access->buffer), "read before written");
+      return require(zeroFilled.contains(access->buffer),
+                     "read before written");
     require(!block || state->second.first != block, "reads its own output");
     require(state->second.second == 0, "reads an open reduction");
   }
@@ -388,11 +389,21 @@ private:
       const std::string *name = var.asVar();
       return name ? index.substitute({{*name, by}}) : index;
     };
-    const Index options[] = {
-        index + 1,         index - 1,        index + var,   index - var,
-        index * 2,         index / small,    index % small, small - index,
-        min(index, small), max(index - 1, 0), replaced(0),  replaced(var * 2),
-        replaced(var / 2), replaced(small - var), var};
+    const Index options[] = {index + 1,
+                             index - 1,
+                             index + var,
+                             index - var,
+                             index * 2,
+                             index / small,
+                             index % small,
+                             small - index,
+                             min(index, small),
+                             max(index - 1, 0),
+                             replaced(0),
+                             replaced(var * 2),
+                             replaced(var / 2),
+                             replaced(small - var),
+                             var};
     return options[below(std::size(options))];
   }
 
@@ -483,9 +494,9 @@ testing::AssertionResult obeysTheRules(const Kernel &kernel) {
     try {
       Oracle(kernel, {{"m", m}, {"n", n}});
     } catch (const Oracle::Broken &broken) {
-      return testing::AssertionFailure() << broken.rule << " for m = " << m
-                                         << ", n = " << n << " in\n"
-                                         << textOf(kernel);
+      return testing::AssertionFailure()
+             << broken.rule << " for m = " << m << ", n = " << n << " in\n"
+             << textOf(kernel);
     }
   }
   return testing::AssertionSuccess();
