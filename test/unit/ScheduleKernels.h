@@ -230,6 +230,75 @@ kernel @tiled(X: f32[10, 37]) -> (Y: f32[10]) {
     }
   }
 }
+kernel @wide_matmul(A: f32[m, 5], B: f32[5, 70]) -> (Y: f32[m, 70]) {
+  block y(spatial i: m, spatial j: 70, reduce k: 5) {
+    Y[i, j] = sum(A[i, k] * B[k, j])
+  }
+}
+kernel @integer_matmul(A: u8[m, 8], B: i8[8, n]) -> (Y: i32[m, n]) {
+  block y(spatial i: m, spatial j: n, reduce k: 8) {
+    Y[i, j] = sum(i32(A[i, k]) * i32(B[k, j]))
+  }
+}
+kernel @conv(X: f32[4, n, 2], W: f32[3, 3, 2, 18]) -> (Y: f32[4, n, 18]) {
+  block y(spatial h: 4, spatial w: n, spatial k: 18,
+          reduce r: 3, reduce s: 3, reduce c: 2) {
+    Y[h, w, k] = sum(W[r, s, c, k] * select(
+        0 < h + r && h + r < 5 && 0 < w + s && w + s < n + 1,
+        X[h + r - 1, w + s - 1, c], 0.0))
+  }
+}
+kernel @padded_pool(X: f32[7, 13, m]) -> (Y: f32[4, 7, m]) {
+  block y(spatial h: 4, spatial w: 7, spatial c: m, reduce r: 3, reduce s: 3) {
+    Y[h, w, c] = maximum(select(
+        0 < h * 2 + r && h * 2 + r < 8 && 0 < w * 2 + s && w * 2 + s < 14,
+        X[h * 2 + r - 1, w * 2 + s - 1, c], -inf))
+  }
+}
+kernel @expand_and_filter(X: f32[n, 3], V: f32[3, 20], W: f32[3, 20])
+    -> (Y: f32[n, 20]) {
+  alloc P: f32[n, 20]
+  block p(spatial h: n, spatial c: 20, reduce k: 3) {
+    P[h, c] = sum(X[h, k] * V[k, c])
+  }
+  alloc E: f32[n, 20]
+  block e(spatial h: n, spatial c: 20) { E[h, c] = max(P[h, c], 0.0) }
+  block y(spatial h: n, spatial c: 20, reduce r: 3) {
+    Y[h, c] = sum(W[r, c] * select(0 < h + r && h + r < n + 1, E[h + r - 1, c], 0.0))
+  }
+}
+kernel @winograd(X: f32[n, 10], U: f32[4, 10]) -> (Y: f32[n, 10]) {
+  alloc D: f32[(n + 1) / 2, 4, 10]
+  block d(spatial t: (n + 1) / 2, spatial i: 4, spatial c: 10) {
+    D[t, i, c] = select(0 < t * 2 + i && t * 2 + i < n + 1, X[t * 2 + i - 1, c], 0.0)
+  }
+  alloc M: f32[(n + 1) / 2, 4, 10]
+  block m(spatial t: (n + 1) / 2, spatial i: 4, spatial c: 10) {
+    M[t, i, c] = U[i, c] * select(i == 0, D[t, 0, c] - D[t, 2, c],
+                           select(i == 1, D[t, 1, c] + D[t, 2, c],
+                           select(i == 2, D[t, 2, c] - D[t, 1, c],
+                                          D[t, 1, c] - D[t, 3, c])))
+  }
+  block y(spatial h: n, spatial c: 10) {
+    Y[h, c] = M[h / 2, 1, c] + select(h % 2 == 0, M[h / 2, 0, c] + M[h / 2, 2, c],
+                                                  -M[h / 2, 2, c] - M[h / 2, 3, c])
+  }
+}
+kernel @crowded_rows(X: f32[5, 256]) -> (Y: f32[4, 256]) {
+  alloc P: f32[5, 256]
+  block p(spatial i: 5, spatial j: 256) { P[i, j] = X[i, j] * 2.0 }
+  block y(spatial i: 4, spatial j: 256) { Y[i, j] = P[i, j] - P[i + 1, 255 - j] }
+}
+kernel @gather_columns(X: f32[n, 9], I: i32[21]) -> (Y: f32[n, 21]) {
+  alloc P: f32[n, 21]
+  block p(spatial i: n, spatial j: 21) { P[i, j] = X[i, i64(I[j]) + 4] }
+  block y(spatial i: n, spatial j: 21) { Y[i, j] = P[i, j] + 1.0 }
+}
+kernel @histogram(I: i64[n, 6]) -> (Y: f32[3, 9]) {
+  alloc Count: f32[9]
+  for a in n, b in 6 { Count[I[a, b] + 4] = Count[I[a, b] + 4] + 1.0 }
+  block y(spatial i: 3, spatial j: 9) { Y[i, j] = Count[j] * f32(i) }
+}
 )";
 
 } // namespace plait

@@ -29,7 +29,8 @@ int64_t setting(const char *name, int64_t fallback) {
 }
 
 std::shared_ptr<const SourceFile> sourceOf(std::string text) {
-  return std::make_shared<SourceFile>(SourceFile{"test.plait", std::move(text)});
+  return std::make_shared<SourceFile>(
+      SourceFile{"test.plait", std::move(text)});
 }
 
 template <typename T>
@@ -47,6 +48,10 @@ public:
 
   size_t below(size_t limit) { return engine() % limit; }
   Step step(const Kernel &kernel);
+  /// Tiles the last block, places the others in its loops, and keeps the tiles
+  /// in registers. `attempt` returns the results of a step, or none.
+  void tile(const Schedule &schedule,
+            function_ref<std::vector<std::string>(const Step &)> attempt);
   std::vector<Tensor> inputs(const Kernel &kernel);
 
 private:
@@ -58,6 +63,7 @@ private:
     return site.block->name + "." + site.loops[depth]->var;
   }
   Step loopStep(const Site &site);
+  std::vector<Step> registerSteps(const Site &site);
   Step pairStep(const Site &producer, const Site &consumer);
   Step bufferStep(const Site &site, const Kernel &kernel);
   Step layoutStep(const Buffer &buffer);
@@ -97,7 +103,8 @@ Step Generator::loopStep(const Site &site) {
       return {"rfactor", {loop}};
     [[fallthrough]];
   default:
-    return {"split", {loop, factor}};
+    return below(6) ? Step{"split", {loop, factor}}
+                    : Step{"split", {loop, factor, "balanced"}};
   }
 }
 
@@ -170,10 +177,67 @@ Step Generator::step(const Kernel &kernel) {
                                              : loopStep(site);
 }
 
+/// Moves the reduce loops out of the tile, and vectorizes and unrolls that.
+std::vector<Step> Generator::registerSteps(const Site &site) {
+  size_t first = site.loops.size();
+  while (first > 0 && site.loops[first - 1]->body.size() == 1)
+    --first;
+  std::vector<std::string> reduce, spatial;
+  for (size_t depth = first; depth < site.loops.size(); ++depth)
+    (site.isReduceLoop(site.loops[depth]->var) ? reduce : spatial)
+        .push_back(loopName(site, depth));
+  if (spatial.empty())
+    return {};
+  std::vector<Step> steps = {{"reorder"}, {"vectorize", {spatial.back()}}};
+  for (const std::string &loop : llvm::concat<std::string>(reduce, spatial))
+    steps.front().arguments.emplace_back(loop);
+  if (spatial.size() > 1 && below(8))
+    steps.push_back({"unroll", {spatial.end()[-2]}});
+  if (!reduce.empty() && below(2)) {
+    steps.push_back({"split", {reduce.back(), Index(2 + below(3))}});
+    steps.back().results = {site.block->name + "_pass",
+                            site.block->name + "_step"};
+    steps.push_back({"unroll", {site.block->name + "_step"}});
+  }
+  return steps;
+}
+
+void Generator::tile(
+    const Schedule &schedule,
+    function_ref<std::vector<std::string>(const Step &)> attempt) {
+  auto sites = [&] { return sitesOf(schedule.kernel().body); };
+  if (sites().back().block->reducer)
+    attempt({"cache_write", {sites().back().block->name}});
+  const Kernel untiled = schedule.kernel();
+  std::vector<Site> blocks = sitesOf(untiled.body);
+  const Site &last = blocks.back();
+  size_t count = last.loops.size();
+  if (count < 2)
+    return;
+  std::vector<std::string> rows =
+      attempt({"split", {loopName(last, count - 2), Index(1 + below(6))}});
+  std::vector<std::string> columns =
+      attempt({"split",
+               {loopName(last, count - 1),
+                Index(pick(std::vector{3, 4, 8, 12, 16, 32, 48}))}});
+  if (rows.empty() || columns.empty())
+    return;
+  attempt({"reorder", {columns[0], rows[0], rows[1], columns[1]}});
+  attempt({"parallel", {columns[0]}});
+  for (const Site &site : llvm::drop_begin(llvm::reverse(blocks)))
+    attempt({"compute_at", {site.block->name, rows[0]}});
+  for (const Site &site : blocks)
+    if (below(2))
+      attempt({"rolling_buffer", {site.block->targets.front().buffer}});
+  for (size_t i = 0; i < sites().size(); ++i)
+    for (const Step &step : registerSteps(sites()[i]))
+      attempt(step);
+}
+
 std::vector<Tensor> Generator::inputs(const Kernel &kernel) {
   Substitution sizes;
   for (const std::string &symbol : kernel.symbols())
-    sizes[symbol] = pick(std::vector{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17});
+    sizes[symbol] = pick(std::vector{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17, 35});
   std::vector<Tensor> tensors;
   for (const Buffer &input : kernel.inputs) {
     Type type = input.type.substitute(sizes);
@@ -237,7 +301,7 @@ void expectLoweredForm(const Kernel &kernel) {
 /// Replays `source`, a kernel and its script, and runs it at each later stage.
 void expectRight(const std::string &source, Kernel scheduled,
                  ArrayRef<Tensor> inputs, ArrayRef<Tensor> expected,
-                 int64_t vectorBytes) {
+                 StringRef cpu) {
   expectEqual(interpret(scheduled, inputs), expected, "as scheduled");
 
   std::unique_ptr<Module> module = parseModule(sourceOf(source));
@@ -245,8 +309,7 @@ void expectRight(const std::string &source, Kernel scheduled,
   applySchedules(*module, {});
   scheduled.stage = Kernel::Stage::Scheduled;
   EXPECT_EQ(textOf(kernel), textOf(scheduled));
-  PassContext context = {
-      .target = {.vectorBytes = vectorBytes, .vectorRegisters = 32}};
+  PassContext context = {.target = targetFor(cpu)};
   for (StringRef pass :
        {"compact-buffers", "lower-blocks", "peel", "unroll", "vectorize"}) {
     findPass(pass)->run(*module, context);
@@ -255,56 +318,89 @@ void expectRight(const std::string &source, Kernel scheduled,
   }
   expectLoweredForm(kernel);
 
-#ifdef COMPILE
   CompileOptions options;
   options.threads = 2;
+  options.cpu = cpu;
   Compiler compiler(sourceOf(source), options);
   Context native(Executable::fromProgram(compiler.generate()), 2);
   expectEqual(native.run(inputs), expected, "compiled");
-#endif
 }
 
-TEST(Schedule, RandomSchedulesKeepTheMeaning) {
-  std::unique_ptr<Module> library = parseModule(sourceOf(kernelsToSchedule));
-  verify(*library);
-  std::vector<Kernel> kernels(library->kernels().begin(),
-                              library->kernels().end());
-  int64_t first = setting("PLAIT_FIRST_SEED", 0);
-  int64_t count = setting("PLAIT_SCHEDULES", 200), tried = 0, accepted = 0;
-  std::set<std::string> used;
+/// The host, and the older CPUs with narrower vectors whose code it can run.
+std::vector<StringRef> runnableCpus() {
+  std::vector<StringRef> cpus = {"", "x86-64"};
+  if (targetFor().vectorBytes == 64)
+    cpus.emplace_back("x86-64-v3");
+  return cpus;
+}
 
-  for (int64_t seed = first; seed < first + count && (getenv("GO") || !HasFailure()); ++seed) {
-    Generator generator(seed);
-    const Kernel &kernel = kernels[seed % kernels.size()];
-    Schedule schedule(kernel);
-    for (size_t steps = 2 + generator.below(12); steps--; ++tried) {
-      Kernel before = schedule.kernel();
-      Step step = generator.step(before); // DEBUG
-      try {
-        schedule.apply(step);
-        used.insert(schedule.steps().back().primitive);
-        ++accepted;
-      } catch (const Error &error) {
-        EXPECT_TRUE(structurallyEqual(before, schedule.kernel()));
-        if (getenv("LOG")) { Schedule s(before, false); try { s.apply(step); std::cout << "VERIFIER " << seed << " " << error.message << "\n"; if (count == 1) std::cout << textOf(s.kernel()); } catch (const Error &) { std::cout << "REFUSED " << seed << " " << error.message << "\n"; if (count == 1) std::cout << textOf(before); } } // DEBUG
-      }
+/// Tries one schedule for each seed, and counts the steps.
+class RandomSchedules : public testing::Test {
+protected:
+  void run(int64_t usualCount,
+           function_ref<void(Generator &, Schedule &)> draw) {
+    std::unique_ptr<Module> library = parseModule(sourceOf(kernelsToSchedule));
+    verify(*library);
+    std::vector<Kernel> kernels(library->kernels().begin(),
+                                library->kernels().end());
+    std::vector<StringRef> cpus = runnableCpus();
+    int64_t first = setting("PLAIT_FIRST_SEED", 0);
+    int64_t end = first + setting("PLAIT_SCHEDULES", usualCount);
+    for (int64_t seed = first; seed < end && !HasFailure(); ++seed) {
+      Generator generator(seed);
+      const Kernel &kernel = kernels[seed % kernels.size()];
+      Schedule schedule(kernel);
+      draw(generator, schedule);
+
+      Script script = {.target = kernel.name, .steps = schedule.steps().vec()};
+      std::string source =
+          textOf(kernel) + textOf(script) + mainCalling(kernel);
+      StringRef cpu = cpus[generator.below(cpus.size())];
+      SCOPED_TRACE(format("seed {0}, CPU '{1}':\n{2}", seed, cpu, source));
+      std::vector<Tensor> inputs = generator.inputs(kernel);
+      EXPECT_NO_THROW(expectRight(source, schedule.kernel(), inputs,
+                                  interpret(kernel, inputs), cpu));
     }
-
-    Script script = {.target = kernel.name, .steps = schedule.steps().vec()};
-    std::string source = textOf(kernel) + textOf(script) +
-                         mainCalling(kernel);
-    SCOPED_TRACE(format("seed {0}:\n{1}", seed, source));
-    std::vector<Tensor> inputs = generator.inputs(kernel);
-    EXPECT_NO_THROW(expectRight(source, schedule.kernel(), inputs,
-                                interpret(kernel, inputs), 16 << generator.below(3)));
+    std::cout << accepted << " of " << tried << " steps accepted\n";
   }
 
-  std::cout << accepted << " of " << tried << " steps accepted\n";
-  if (count < 200 || HasFailure())
+  std::vector<std::string> attempt(Schedule &schedule, const Step &step) {
+    Kernel before = schedule.kernel();
+    ++tried;
+    try {
+      std::vector<std::string> results = schedule.apply(step);
+      used.insert(step.primitive);
+      ++accepted;
+      return results;
+    } catch (const Error &) {
+      EXPECT_TRUE(structurallyEqual(before, schedule.kernel()));
+      return {};
+    }
+  }
+
+  int64_t tried = 0, accepted = 0;
+  std::set<std::string> used;
+};
+
+TEST_F(RandomSchedules, AnyStepsKeepTheMeaning) {
+  run(200, [&](Generator &generator, Schedule &schedule) {
+    for (size_t steps = 2 + generator.below(12); steps > 0; --steps)
+      attempt(schedule, generator.step(schedule.kernel()));
+  });
+  // A few schedules, as when one seed is replayed, need not hold every step.
+  if (tried < 1000)
     return;
   EXPECT_GE(accepted * 2, tried);
   for (const Primitive &primitive : allPrimitives())
     EXPECT_TRUE(used.contains(primitive.name.str())) << primitive.name.str();
+}
+
+TEST_F(RandomSchedules, RegisterTilesKeepTheMeaning) {
+  run(80, [&](Generator &generator, Schedule &schedule) {
+    generator.tile(schedule,
+                   [&](const Step &step) { return attempt(schedule, step); });
+  });
+  EXPECT_GE(accepted * 2, tried);
 }
 
 } // namespace

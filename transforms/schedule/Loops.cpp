@@ -41,9 +41,21 @@ static Body substituteLoops(const Body &body, const Substitution &values,
   return substitute(safe, values);
 }
 
+/// The least factor that cuts `loop` into as few tiles as `limit` does.
+static Index balancedFactor(const For &loop, const Index &limit) {
+  if (!loop.extent.isConstant() || !limit.isConstant())
+    refuse("tiles of {0} in the extent {1} of loop '{2}' are not constant, so "
+           "they cannot be balanced; split it plainly",
+           limit, loop.extent, loop.var);
+  return loop.extent.constantTerm() > 0
+             ? ceilDiv(loop.extent, ceilDiv(loop.extent, limit))
+             : limit;
+}
+
 /// Cuts a loop into tiles of `factor` iterations, with a guard where the factor
 /// may not divide the extent. The outer loop stays parallel, the inner one
-/// vectorized, and both unrolled.
+/// vectorized, and both unrolled. A balanced split makes as many tiles, but as
+/// small as they can be, so that the tail is as long as it can be.
 ///
 ///   for i in n:            for io in ceilDiv(n, 8), ii in 8:
 ///     B(i)           =>      B(io * 8 + ii) where io * 8 + ii < n
@@ -55,6 +67,13 @@ Body split(Request &request) {
   if (!request.facts.proves(factor - 1))
     refuse("the factor {0} is not known to be positive; use one of at least 1",
            factor);
+  if (request.size() > 2) {
+    if (request.name(2) != "balanced")
+      refuse("there is no way of splitting called '{0}'; write 'balanced', or "
+             "leave it out",
+             request.name(2));
+    factor = balancedFactor(loop, factor);
+  }
   bool divides = facts.simplify(loop.extent % factor) == 0;
   if (!divides && holdsSequentialCode(loop))
     refuse("loop '{0}' holds plain stores or control flow, which take no "

@@ -166,9 +166,10 @@ Detached::Detached(const Site &site, size_t depth, const Facts &base)
       llvm::append_values(block.guards, var - begin, guardLess(var, end));
     loops = cover->preimage(vars);
   }
+  loopValues = std::move(*loops);
   for (Index &guard : block.guards)
-    guard = guard.substitute(*loops);
-  block = substituteInside(std::move(block), *loops);
+    guard = guard.substitute(loopValues);
+  block = substituteInside(std::move(block), loopValues);
 }
 
 Index Detached::addAxis(StringRef name, Axis::Kind kind, const Index &extent) {

@@ -41,6 +41,8 @@ void prepareMoveUp(const Kernel &kernel, const Site &site, const Site &producer,
 struct Detached {
   Block block;
   Location location;
+  /// The loops that it has left, in terms of its axes.
+  Substitution loopValues;
 
   /// Detaches the points that `site` visits within its outermost `depth` loops.
   Detached(const Site &site, size_t depth, const Facts &base);

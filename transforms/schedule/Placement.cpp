@@ -19,6 +19,27 @@ static std::vector<Index> sharedGuards(ArrayRef<Site> readers, size_t depth) {
   return guards;
 }
 
+/// The guards on a producer's axes that those of its readers amount to,
+/// where all `visits` agree. They clip a tile that a split has cut short.
+static std::vector<Index> clippingGuards(ArrayRef<Visit> visits, size_t depth) {
+  std::vector<Index> shared;
+  for (const Visit &visit : visits) {
+    VarSet inner = visit.site->varsFrom(depth);
+    std::vector<Index> own;
+    for (const Index &guard : visit.site->block->guards)
+      for (const auto &[axis, value] : visit.point)
+        if (guard.usesAny(inner) && !value.dependsOnData() &&
+            !(guard + value).usesAny(inner))
+          own.push_back(guard + value - Index::var(axis));
+    if (&visit == visits.begin())
+      shared = own;
+    std::erase_if(shared, [&](const Index &guard) {
+      return !llvm::is_contained(own, guard);
+    });
+  }
+  return shared;
+}
+
 /// Computes, in each iteration of a loop, just the tile of a block that its
 /// readers need there. The allocation moves along and shrinks to the tile.
 ///
@@ -50,9 +71,10 @@ Body computeAt(Request &request) {
   requireInputsReady(kernel, site, site);
 
   Detached producer(site, scope.size(), request.facts);
-  Tile tile =
-      boundingTile(producer.block, visitsOf(producer, readers, request.facts),
-                   path, request.facts);
+  std::vector<Visit> visits = visitsOf(producer, readers, request.facts);
+  Tile tile = boundingTile(producer.block, visits, path, request.facts);
+  llvm::append_range(producer.block.guards,
+                     clippingGuards(visits, path.size()));
   llvm::append_range(producer.block.guards, sharedGuards(readers, path.size()));
   Edits edits;
   Body placed = rebase(producer, tile, readers, kernel, edits);
@@ -76,10 +98,10 @@ static Site lastProducerIn(const Path &path, const Site &consumer,
 }
 
 /// Narrows `tile` and the guards of `consumer` to the points that read what
-/// `producer` makes in `made`.
+/// `producer` makes in `made`, which changes with the loops `moving`.
 static void followProducer(Detached &consumer, Tile &tile,
                            const Detached &producer, const Tile &made,
-                           const Facts &facts) {
+                           VarSet moving, const Facts &facts) {
   std::vector<Substitution> points;
   for (const Access &target : producer.block.targets) {
     Inverse inverse = producer.inverseOfStore(target.buffer, facts);
@@ -107,12 +129,14 @@ static void followProducer(Detached &consumer, Tile &tile,
              consumer.block.name, producer.block.name);
     tile[own - consumer.block.axes.begin()] = span;
     followed[axis.name] = index;
+    moving.insert(axis.name);
   }
   // An axis that the tile spans whole may still be cut short by a guard.
   for (const std::string &axis : whole)
     followed[axis] = points.front()[axis];
   for (const Index &guard : producer.block.guards)
-    consumer.block.guards.push_back(guard.substitute(followed));
+    if (guard.usesAny(moving))
+      consumer.block.guards.push_back(guard.substitute(followed));
 }
 
 /// Moves a block into a loop of its producer, where it consumes each tile as
@@ -148,7 +172,9 @@ Body reverseComputeAt(Request &request) {
       made.erase(made.begin() + i);
   producer.dropReduction();
   Tile tile = wholeTile(consumer.block);
-  followProducer(consumer, tile, producer, made, request.facts);
+  followProducer(consumer, tile, producer, made,
+                 varsOf(ArrayRef(path).drop_front(scope.size())),
+                 request.facts);
   return edits.erase(site.block)
       .insertAfter({source, path.size()},
                    {consumer.attach(tile, namesInScope(kernel, path))})

@@ -50,18 +50,23 @@ static void define(const Detached &producer, const Substitution &point,
         }))
       return load;
     requirePrivateTargets(kernel, writers.front());
+    Path home = scopeOf(kernel, writers.front());
     if (definition.values.size() > maxDefinitionSize ||
-        access.dependsOnData() || scopeOf(kernel, writers.front()) != scope)
+        access.dependsOnData() || !startsWith(home, scope))
       refuse("it is not known how '{0}', which block '{1}' reads, changes from "
              "one iteration of loop '{2}' to the next; place its producer "
-             "directly in that loop or outside it",
+             "with compute_at, or keep it outside that loop",
              access.buffer, block.name, scope.back()->var);
-    Detached source(writers.front(), scope.size(), facts);
+    Detached source(writers.front(), home.size(), facts);
     Substitution inner = source.inverseOfStore(access.buffer, facts)
                              .box.preimage(access.indices);
     for (const Axis &axis : source.block.axes)
       if (axis.isReduce())
         inner[axis.name] = Index::var(source.block.name + "." + axis.name);
+    // The source may stand in the loops of the blocks that it feeds.
+    for (const auto &[var, value] : producer.loopValues)
+      inner.emplace(var, value.substitute(point));
+    inner.insert(point.begin(), point.end());
     define(source, inner, scope, kernel, definition);
     return Expr::parameter(load.dtype(),
                            std::to_string(definition.values.size()));
@@ -158,6 +163,28 @@ static std::vector<Roll> findRolls(const Kernel &kernel) {
 
 void checkRolling(const Kernel &kernel) { findRolls(kernel); }
 
+/// Extends the guards in `isNew` to the blocks that work only for a guarded
+/// one, on tiles inside the loops of its guard.
+static void guardFeeders(const Kernel &kernel,
+                         llvm::DenseMap<const Block *, Index> &isNew) {
+  std::vector<Site> sites = sitesOf(kernel.body);
+  for (const Site &site : llvm::reverse(sites)) {
+    std::vector<Site> readers = readersOf(kernel, site);
+    if (readers.empty() || !isNew.contains(readers.front().block))
+      continue;
+    Index guard = isNew.at(readers.front().block);
+    bool isFeeder = llvm::all_of(readers, [&](const Site &reader) {
+      return isNew.contains(reader.block) && isNew.at(reader.block) == guard &&
+             llvm::all_of(site.block->targets, [&](const Access &target) {
+               Path home = declarationOf(kernel, target.buffer).loops;
+               return !guard.usesAny(reader.varsFrom(home.size()));
+             });
+    });
+    if (isFeeder)
+      isNew.try_emplace(site.block, guard);
+  }
+}
+
 Body rollBuffers(const Kernel &kernel) {
   struct Ring {
     size_t dim;
@@ -185,6 +212,7 @@ Body rollBuffers(const Kernel &kernel) {
   if (rings.empty())
     return kernel.body;
 
+  guardFeeders(kernel, isNew);
   for (const Site &site : sitesOf(kernel.body)) {
     Block block = exposeLoops(*site.block, loops, kernel);
     if (isNew.contains(site.block))
