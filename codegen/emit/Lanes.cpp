@@ -88,10 +88,12 @@ private:
   }
 
   /// Whether whole chunks serve, and better than single elements. A mask cannot
-  /// be moved to an element that two lanes share.
+  /// be moved to an element that two lanes share, and without mask registers
+  /// LLVM 22 can lose the false lanes of a mask that it shuffles.
   bool paysOff(ArrayRef<int64_t> starts) const {
     return !access.isTile && 2 * starts.size() <= active.size() &&
-           (!isDynamic || laneAt.size() == active.size());
+           (!isDynamic ||
+            (laneAt.size() == active.size() && access.unit.has("avx512bw")));
   }
 
   llvm::Value *zeros() const {
