@@ -112,12 +112,28 @@ private:
   std::unique_ptr<void, int (*)(void *)> handle;
 };
 
-void link(ArrayRef<std::string> inputs, llvm::raw_ostream &os) {
+std::unique_ptr<llvm::MemoryBuffer> mapFile(StringRef path) {
+  auto contents = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                              /*RequiresNullTerminator=*/false);
+  if (!contents)
+    fail({}, "cannot read '{0}': {1}", path, contents.getError().message());
+  return std::move(*contents);
+}
+
+void link(ArrayRef<std::string> inputs, const std::string &output) {
   // Several models in one process each bind to their own descriptor.
-  std::vector<const char *> arguments = {
-      "ld.lld",      "--shared",  "-Bsymbolic",     "--no-undefined",
-      "--as-needed", "-znow",     "--eh-frame-hdr", "-znoexecstack",
-      "--threads=1", "--output=-"};
+  std::vector<const char *> arguments = {"ld.lld",
+                                         "--shared",
+                                         "-Bsymbolic",
+                                         "--no-undefined",
+                                         "--as-needed",
+                                         "-znow",
+                                         "--eh-frame-hdr",
+                                         "-znoexecstack",
+                                         "--threads=1",
+                                         "--no-mmap-output-file",
+                                         "-o",
+                                         output.c_str()};
   for (const std::string &input : inputs)
     arguments.push_back(input.c_str());
   std::string complaints;
@@ -125,7 +141,8 @@ void link(ArrayRef<std::string> inputs, llvm::raw_ostream &os) {
   // The linker has global state.
   static std::mutex mutex;
   std::lock_guard lock(mutex);
-  if (lld::lldMain(arguments, os, errors, {{lld::Gnu, lld::elf::link}}).retCode)
+  if (lld::lldMain(arguments, errors, errors, {{lld::Gnu, lld::elf::link}})
+          .retCode)
     fail({}, "cannot link the library: {0}", StringRef(complaints).trim());
 }
 
@@ -151,7 +168,9 @@ void writeLibrary(const Program &program, StringRef prefix,
   });
   for (const char *name : {LIBC_SO, LIBM_SO})
     inputs.push_back(SystemLibrary(name).path());
-  link(inputs, os);
+  std::string output = format("{0}/library.so", folder);
+  link(inputs, output);
+  os << mapFile(output)->getBuffer();
 }
 
 /// The loader runs a library's code, and crashes on a truncated file, so a file
@@ -205,11 +224,7 @@ std::shared_ptr<const void> loadLibrary(StringRef path) {
     fail({}, "cannot read '{0}': {1}", path, error.message());
   if (!fs::is_regular_file(status))
     fail({}, "cannot read '{0}': it is not a regular file", path);
-  auto contents = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                              /*RequiresNullTerminator=*/false);
-  if (!contents)
-    fail({}, "cannot read '{0}': {1}", path, contents.getError().message());
-  if (!definesDescriptor(**contents))
+  if (!definesDescriptor(*mapFile(path)))
     fail({}, "'{0}' is not a library that plait compiled, or is damaged", path);
 
   void *handle = dlopen(freshSpelling(path).c_str(), RTLD_NOW | RTLD_LOCAL);
