@@ -11,8 +11,11 @@ constexpr Pass passes[] = {
      foldConstants},
     {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
     {"choose-layouts", "Make convolutions channels-last", chooseLayouts},
+    {"choose-algorithms", "Use Winograd's algorithm where it is cheaper",
+     chooseAlgorithms},
     {"fuse", "Turn groups of operators into kernels", fuseKernels},
     {"apply-schedules", "Run the module's schedule scripts", applySchedules},
+    {"schedule", "Give each kernel its default schedule", scheduleKernels},
     {"hoist-constants", "Move constant work out of kernels", hoistConstants},
     {"compact-buffers", "Sink and shrink each allocation to its live tile",
      compactBuffers},
@@ -54,8 +57,7 @@ std::vector<const Pass *> pipelineTo(Stage last) {
   std::vector<const Pass *> result;
   for (size_t stage = 0; stage <= static_cast<size_t>(last); ++stage)
     for (StringRef name : pipeline[stage])
-      if (const Pass *pass = findPass(name))
-        result.push_back(pass);
+      result.push_back(findPass(name));
   return result;
 }
 

@@ -2,24 +2,9 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 plait_add_library(utils EXCLUDE "/utils/(tools|python)/[^/]*$")
-target_link_libraries(plait_utils PUBLIC plait_ir PRIVATE ZLIB::ZLIB)
-foreach(folder frontend transforms codegen)
-  if(TARGET plait_${folder})
-    target_link_libraries(plait_utils PUBLIC plait_${folder})
-  else()
-    target_include_directories(plait_utils PUBLIC ${PROJECT_SOURCE_DIR})
-  endif()
-endforeach()
-file(STRINGS ${PROJECT_SOURCE_DIR}/transforms/Passes.h passes REGEX "^void ")
-set(script "")
-foreach(pass IN LISTS passes)
-  string(REGEX REPLACE "void ([A-Za-z]+).*" "\\1" pass "${pass}")
-  string(LENGTH "${pass}" length)
-  string(APPEND script "PROVIDE(_ZN5plait${length}${pass}ERNS_6ModuleERKNS_11PassContextE = 0);\n")
-endforeach()
-file(CONFIGURE OUTPUT missing.ld CONTENT "${script}")
-target_link_options(plait_utils PUBLIC LINKER:--unresolved-symbols=ignore-all
-                    LINKER:-z,lazy ${CMAKE_CURRENT_BINARY_DIR}/missing.ld)
+target_link_libraries(plait_utils
+  PUBLIC plait_frontend plait_transforms plait_codegen
+  PRIVATE ZLIB::ZLIB)
 
 foreach(tool plait plait-opt)
   add_executable(${tool} tools/${tool}.cpp)

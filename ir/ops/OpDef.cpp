@@ -1,4 +1,5 @@
 #include "ir/ops/Rule.h"
+#include "ir/ops/Winograd.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -8,8 +9,8 @@ namespace plait {
 ArrayRef<OpDef> allOps() {
   static const std::vector<OpDef> ops = [] {
     std::vector<OpDef> all;
-    for (auto family :
-         {elementwiseOps, movementOps, reductionOps, contractionOps})
+    for (auto family : {elementwiseOps, movementOps, reductionOps,
+                        contractionOps, winogradOps})
       llvm::append_range(all, family());
     return all;
   }();

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "transforms/defaults/Nest.h"
+
+namespace plait::defaults {
+
+/// What one tile of the last of some nests needs of the others and of memory.
+struct Footprint {
+  /// For each nest, the tile that it must compute.
+  std::vector<Extents> tiles;
+  /// For each buffer, the bytes that are touched.
+  llvm::StringMap<double> bytes;
+};
+
+/// `nests` come producers first, and `tile` belongs to the last.
+Footprint footprintOf(ArrayRef<const Nest *> nests, Extents tile,
+                      const Scenario &scenario);
+
+double pointsOf(const Extents &extents);
+
+} // namespace plait::defaults

@@ -1,0 +1,222 @@
+#include "transforms/defaults/Group.h"
+
+#include "transforms/defaults/Registers.h"
+#include "transforms/defaults/Tasks.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace plait::defaults {
+namespace {
+
+/// A producer that its readers' tasks would compute more often than this is
+/// computed once, before them, unless it is too small to matter.
+constexpr double maxRecomputation = 2.5, negligibleCycles = 4000;
+constexpr size_t maxTileChoices = 12;
+
+class Group {
+public:
+  Group(Editor &editor, std::vector<Nest> &nests, const Scenarios &scenarios)
+      : editor(editor), nests(nests), root(nests.back()), scenarios(scenarios),
+        scenario(scenarios.large) {}
+
+  /// Returns the blocks of the nests that it has scheduled.
+  VarSet run() {
+    VarSet excluded;
+    do {
+      collectMembers(excluded);
+      task = chooseTaskTile(editor, members, scenarios);
+      ofTask = footprintOf(members, task.within(extentsOf(root, scenario)),
+                           scenario);
+    } while (excludeRecomputed(excluded));
+    chooseRegisterTiles();
+    place();
+    VarSet blocks;
+    for (const Nest *member : members)
+      blocks.insert(member->block);
+    return blocks;
+  }
+
+private:
+  size_t rootPosition() const { return members.size() - 1; }
+
+  bool isInGroup(const Site &site) const {
+    return llvm::any_of(members, [&](const Nest *member) {
+      return site.block->name == member->block ||
+             site.block->name == member->reduction;
+    });
+  }
+
+  void collectMembers(const VarSet &excluded) {
+    members = {&root};
+    for (Nest &nest : llvm::drop_begin(llvm::reverse(nests))) {
+      std::vector<Site> readers =
+          editor.readersOf(*editor.site(nest.block).block);
+      bool isPrivate = llvm::none_of(nest.results(), [&](auto &buffer) {
+        return editor.kernel().isOutput(buffer);
+      });
+      if (isPrivate && !readers.empty() && !excluded.contains(nest.block) &&
+          llvm::all_of(readers, [&](auto &site) { return isInGroup(site); }))
+        members.insert(members.begin(), &nest);
+    }
+  }
+
+  bool excludeRecomputed(VarSet &excluded) const {
+    double tasks = task.count(extentsOf(root, scenario));
+    for (size_t position = rootPosition(); position-- > 0;) {
+      const Nest &nest = *members[position];
+      Extents whole = extentsOf(nest, scenario);
+      double times = tasks * pointsOf(ofTask.tiles[position]) / pointsOf(whole);
+      double cycles =
+          TileModel(nest, editor.target()).tiles(whole, false).front().cycles;
+      if (times > maxRecomputation && cycles * times > negligibleCycles)
+        return excluded.insert(nest.block).second;
+    }
+    return false;
+  }
+
+  void chooseRegisterTiles() {
+    for (auto [nest, extents] : llvm::zip(members, ofTask.tiles)) {
+      std::vector<RegisterTile> options =
+          TileModel(*nest, editor.target())
+              .tiles(extents, widthMustDivide(*nest, extents, scenario));
+      tiles.push_back(options[editor.choose(
+          nest->block, "tile", std::min(options.size(), maxTileChoices))]);
+      packWeights(editor, *nest, tiles.back());
+    }
+  }
+
+  /// Which producers shrink in step when the root's vector is cut to `width`.
+  std::vector<bool> followersAt(int64_t width) const {
+    std::vector<bool> follows(members.size());
+    Extents panel = ofTask.tiles.back();
+    int64_t &extent = panel[*root.vectorDim];
+    if (width >= extent)
+      return follows;
+    double share = 1.0 * width / std::exchange(extent, width);
+    Footprint narrow = footprintOf(members, panel, scenario);
+    follows.back() = true;
+    for (size_t position = rootPosition(); position-- > 0;) {
+      const Nest &nest = *members[position];
+      follows[position] =
+          pointsOf(narrow.tiles[position]) <=
+              1.01 * share * pointsOf(ofTask.tiles[position]) &&
+          (!nest.isContraction() ||
+           narrow.tiles[position][*nest.vectorDim] == tiles[position].width) &&
+          llvm::all_of(readersOf(position),
+                       [&](size_t reader) { return follows[reader]; });
+    }
+    return follows;
+  }
+
+  std::vector<size_t> readersOf(size_t producer) const {
+    std::vector<size_t> readers;
+    for (size_t position = producer + 1; position < members.size(); ++position)
+      if (llvm::any_of(members[producer]->results(), [&](auto &buffer) {
+            return members[position]->reads(buffer);
+          }))
+        readers.push_back(position);
+    return readers;
+  }
+
+  /// The width of the last contraction that can work through the task panel by
+  /// panel, with the root. It is 0 if there is none.
+  int64_t panelWidth() const {
+    if (!root.vectorDim || root.dims[*root.vectorDim].isReduce)
+      return 0;
+    for (size_t position = members.size(); position-- > 0;)
+      if (members[position]->isContraction() &&
+          followersAt(tiles[position].width)[position])
+        return tiles[position].width;
+    return 0;
+  }
+
+  /// Makes the loop over the tasks, and returns what is left of the root.
+  Placement cutTasks() {
+    Placement placement;
+    Names outer;
+    for (auto [position, dim] : llvm::enumerate(root.dims)) {
+      if (dim.isReduce)
+        continue;
+      int64_t size = task.sizes[position];
+      std::string tasks, within = dim.var;
+      if (size == 1)
+        tasks = std::exchange(within, "");
+      else if (size > 1)
+        std::tie(tasks, within) = editor.split(root.block, dim.var, size);
+      if (size > 0)
+        outer.insert(position == root.vectorDim ? outer.begin() : outer.end(),
+                     tasks);
+      placement.loops.push_back(within);
+    }
+    if (outer.empty())
+      return placement;
+    reorderInside(outer, placement.loops);
+    placement.outer = {root.block, task.isParallel
+                                       ? editor.fuse(root.block, outer)
+                                       : outer.back()};
+    if (task.isParallel)
+      editor.parallel(root.block, placement.outer->loop);
+    return placement;
+  }
+
+  void reorderInside(Names outer, const Names &inner) {
+    llvm::append_range(outer, inner);
+    llvm::erase(outer, "");
+    editor.reorder(root.block, outer);
+  }
+
+  void place() {
+    int64_t width = panelWidth();
+    std::vector<bool> follows =
+        width > 0 ? followersAt(width) : std::vector<bool>(members.size());
+    Placement placement = cutTasks();
+    std::optional<Place> inTask = placement.outer, inPanel;
+    if (width > 0 && !root.isContraction()) {
+      std::string &loop = placement.loops[*root.vectorDim];
+      auto [panels, within] = editor.split(root.block, loop, width);
+      loop = within;
+      reorderInside({panels}, placement.loops);
+      placement.outer = inPanel = {root.block, panels};
+    }
+    std::vector<Anchors> anchors(members.size());
+    anchors.back() = tileRegisters(editor, root, tiles.back(), placement);
+    if (root.isContraction())
+      inPanel = anchors.back().panel;
+
+    for (size_t position = rootPosition(); position-- > 0;) {
+      const Nest &nest = *members[position];
+      std::vector<size_t> readers = readersOf(position);
+      std::optional<Place> at = follows[position] && inPanel ? inPanel : inTask;
+      // The two passes of a small transform meet in the first-level cache.
+      if (nest.hasSelector() && readers.size() == 1 &&
+          members[readers[0]]->hasSelector())
+        at = anchors[readers[0]].tile;
+      if (at)
+        editor.computeAt(nest.block, at->block, at->loop);
+      anchors[position] = tileRegisters(editor, nest, tiles[position],
+                                        {editor.axisLoops(nest.block), at});
+    }
+  }
+
+  Editor &editor;
+  std::vector<Nest> &nests;
+  Nest &root;
+  const Scenarios &scenarios;
+  const Scenario &scenario;
+  /// Producers come first, and the root last.
+  std::vector<Nest *> members;
+  TaskTile task;
+  Footprint ofTask;
+  std::vector<RegisterTile> tiles;
+};
+
+} // namespace
+
+void scheduleGroup(Editor &editor, std::vector<Nest> &nests,
+                   const Scenarios &scenarios) {
+  VarSet done = Group(editor, nests, scenarios).run();
+  std::erase_if(nests, [&](auto &nest) { return done.contains(nest.block); });
+}
+
+} // namespace plait::defaults

@@ -1,0 +1,303 @@
+#include "transforms/defaults/Registers.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace plait::defaults {
+
+using Role = Operand::Role;
+using Source = Operand::Source;
+
+/// A reduce loop this short costs more in branches than in code.
+constexpr int64_t shortLoop = 4;
+
+static bool isWeights(const Nest &nest, const Operand &operand) {
+  return operand.role == Role::Term && operand.source == Source::Constant &&
+         nest.vectorDim && !nest.dims[*nest.vectorDim].isReduce &&
+         operand.dimensionOf(nest.dims[*nest.vectorDim]) &&
+         !operand.access.dependsOnData();
+}
+
+void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
+  for (Operand &operand : nest.operands) {
+    std::string buffer = operand.access.buffer;
+    if (!isWeights(nest, operand) || !operand.type.staticShape() ||
+        llvm::count_if(nest.operands, [&](const Operand &other) {
+          return other.access.buffer == buffer;
+        }) > 1)
+      continue;
+    size_t across = *operand.dimensionOf(nest.dims[*nest.vectorDim]);
+    std::vector<Index> dims = editor.dimensionsOf(buffer);
+    // A single panel is padded to whole vectors, so that no load is masked.
+    int64_t width = tile.width;
+    if (operand.type.shape[across] == width)
+      width = width < nest.lanes ? llvm::PowerOf2Ceil(width)
+                                 : llvm::alignTo(width, nest.lanes);
+    std::vector<Index> map = {dims[across] / width};
+    auto append = [&](size_t position) {
+      if (position != across && !llvm::is_contained(map, dims[position]))
+        map.push_back(dims[position]);
+    };
+    for (const Dim &dim : nest.dims)
+      for (auto [position, index] : llvm::enumerate(operand.access.indices))
+        if (index.uses(dim.var))
+          append(position);
+    for (size_t position = 0; position < dims.size(); ++position)
+      append(position);
+    map.push_back(dims[across] % width);
+
+    // The packing runs once, at compile time, so little code matters most.
+    std::string pack = editor.transformLayout(buffer, map)[0];
+    Names loops = editor.axisLoops(pack);
+    editor.parallel(pack, loops.front());
+    const Access &packed = editor.site(pack).block->targets[0];
+    operand.packed = packed.buffer;
+  }
+}
+
+namespace {
+
+class Tiler {
+public:
+  Tiler(Editor &editor, const Nest &nest, const RegisterTile &tile,
+        Placement placement)
+      : editor(editor), nest(nest), tile(tile), model(nest, editor.target()),
+        outer(std::move(placement.outer)), loops(std::move(placement.loops)) {}
+
+  Anchors run() {
+    // Narrowing the reduction to the task first keeps its tiles inside that.
+    if (outer && !nest.reduction.empty())
+      editor.computeAt(nest.reduction, outer->block, outer->loop);
+    Anchors anchors = tileFinish();
+    if (nest.reduction.empty())
+      return anchors;
+    if (!steps.empty())
+      editor.computeAt(nest.reduction, nest.block, steps.back());
+    if (isAcrossLanes())
+      tileAcrossLanes();
+    else
+      tileReduction();
+    return anchors;
+  }
+
+private:
+  bool isAcrossLanes() const {
+    return nest.vectorDim && nest.dims[*nest.vectorDim].isReduce;
+  }
+
+  Index extentOf(StringRef block, StringRef loop) const {
+    Site site = editor.site(block);
+    return site.loops[*site.depthOf(loop)]->extent;
+  }
+
+  /// Leaves in `loops[dim]` the loop over the tiles, if there is more than one,
+  /// and returns the loop within a tile.
+  std::string cut(std::optional<size_t> dim, int64_t size) {
+    if (!dim || nest.dims[*dim].isReduce || loops[*dim].empty())
+      return "";
+    std::optional<int64_t> extent =
+        extentOf(nest.block, loops[*dim]).asConstant();
+    if (size == 0 || (extent && *extent <= size))
+      return std::exchange(loops[*dim], "");
+    auto [tiles, within] = editor.split(nest.block, loops[*dim], size);
+    loops[*dim] = tiles;
+    return within;
+  }
+
+  void vectorize(StringRef block, const std::string &loop) {
+    int64_t extent = extentOf(block, loop).asConstant().value_or(0);
+    if (extent <= nest.lanes || extent > tile.width)
+      return editor.vectorize(block, loop);
+    auto [vectors, lanes] = editor.split(block, loop, nest.lanes);
+    editor.unroll(block, vectors);
+    editor.vectorize(block, lanes);
+  }
+
+  /// The lower the rank, the further out the loop over a dimension's tiles.
+  int rankOf(size_t dim) const {
+    if (nest.dims[dim].isWhole)
+      return nest.dims[dim].isSelector ? 6 : 5;
+    if (dim == nest.vectorDim)
+      return nest.isContraction() ? 0 : 4;
+    if (dim == nest.rowDim)
+      return 3;
+    bool picksWeights = nest.isContraction() &&
+                        llvm::any_of(nest.operands, [&](const Operand &term) {
+                          return term.role == Role::Term &&
+                                 term.uses(nest.dims[*nest.vectorDim]) &&
+                                 term.uses(nest.dims[dim]);
+                        });
+    return picksWeights ? 1 : 2;
+  }
+
+  Anchors tileFinish() {
+    bool isPlainMap = nest.reduction.empty() &&
+                      llvm::none_of(nest.dims, std::mem_fn(&Dim::isWhole));
+    std::string lanes = cut(nest.vectorDim, isPlainMap ? 0 : tile.width);
+    std::string rows = tile.rows > 1 ? cut(nest.rowDim, tile.rows) : "";
+
+    std::vector<std::pair<int, size_t>> ranked;
+    for (size_t dim = 0; dim < loops.size(); ++dim)
+      if (!loops[dim].empty())
+        ranked.emplace_back(rankOf(dim), dim);
+    llvm::sort(ranked);
+    Anchors anchors{.tile = outer};
+    Names order, unrolled;
+    for (auto [rank, dim] : ranked) {
+      order.push_back(loops[dim]);
+      if (nest.dims[dim].isSelector)
+        unrolled.push_back(loops[dim]);
+      if (!nest.dims[dim].isWhole)
+        anchors.tile = {nest.block, loops[dim]};
+      if (rank == 0)
+        anchors.panel = anchors.tile;
+      if (rank == 2 || rank == 3)
+        revisits.push_back(loops[dim]);
+    }
+    steps = order;
+    if (!rows.empty())
+      unrolled.push_back(order.emplace_back(rows));
+    if (!lanes.empty())
+      order.push_back(lanes);
+    editor.reorder(nest.block, order);
+    for (const std::string &loop : unrolled)
+      editor.unroll(nest.block, loop);
+    if (!lanes.empty())
+      vectorize(nest.block, lanes);
+    return anchors;
+  }
+
+  /// The loops of the reduction, by the part that they play in its tile.
+  struct Roles {
+    Names idle, reduce;
+    std::string rows, lanes, window;
+  };
+
+  Roles findRoles() const {
+    Roles roles;
+    Site site = editor.site(nest.reduction);
+    Names names = editor.axisLoops(nest.reduction);
+    for (auto [axis, name] : llvm::enumerate(names)) {
+      auto is = [axis = axis, this](std::optional<size_t> dim) {
+        return dim && nest.axisOf(*dim) == axis;
+      };
+      if (is(nest.vectorDim))
+        roles.lanes = name;
+      else if (is(nest.rowDim) && tile.rows > 1)
+        roles.rows = name;
+      else if (is(model.window))
+        roles.window = name;
+      else if (site.block->axes[axis].isReduce())
+        roles.reduce.push_back(name);
+      else
+        roles.idle.push_back(name);
+    }
+    return roles;
+  }
+
+  /// Orders the loops of `block` as `serial`, `unrolled` and `lanes`.
+  void arrange(const std::string &block, Names serial, Names unrolled,
+               const std::string &lanes) {
+    llvm::erase(unrolled, "");
+    llvm::append_range(serial, unrolled);
+    if (!lanes.empty())
+      serial.push_back(lanes);
+    editor.reorder(block, serial);
+    for (const std::string &loop : unrolled)
+      if (extentOf(block, loop).isConstant())
+        editor.unroll(block, loop);
+    if (!lanes.empty())
+      vectorize(block, lanes);
+  }
+
+  void tileReduction() {
+    const std::string &block = nest.reduction;
+    Roles roles = findRoles();
+    Names unrolled = {roles.window, roles.rows};
+    if (model.isWindowInside(tile.rows))
+      std::swap(unrolled[0], unrolled[1]);
+    Names allReduce = roles.reduce;
+    if (!model.window && roles.reduce.size() > 1 &&
+        extentOf(block, roles.reduce.back()).asConstant().value_or(INT64_MAX) <=
+            shortLoop) {
+      unrolled.insert(unrolled.begin(), roles.reduce.back());
+      roles.reduce.pop_back();
+    }
+    llvm::append_range(roles.idle, roles.reduce);
+    arrange(block, roles.idle, unrolled, roles.lanes);
+    if (nest.isContraction() && allReduce == roles.reduce)
+      prefetchWeights(allReduce);
+  }
+
+  /// While all row tiles use one slab of the weights, each asks for its share
+  /// of the next, so that memory is busy all the time.
+  void prefetchWeights(const Names &reduce) {
+    const std::string &block = nest.reduction;
+    auto flattened = [&](const Names &names) {
+      Shape vars, extents;
+      for (const std::string &name : names) {
+        vars.push_back(Index::var(name));
+        extents.push_back(extentOf(block, name));
+      }
+      return std::pair(flatten(vars, extents), product(extents));
+    };
+    auto [step, depth] = flattened(reduce);
+    auto [visit, visits] = flattened(revisits);
+    for (const Operand &operand : nest.operands) {
+      if (operand.packed.empty() || reduce.empty() || visits == 1)
+        continue;
+      const Type type = editor.kernel().findBuffer(operand.packed)->type;
+      if (type.bytes().constantTerm() <= editor.target().l1Bytes)
+        continue;
+      int64_t width = type.shape.back().constantTerm();
+      int64_t line = editor.target().cacheLineBytes / bytesOf(type.dtype);
+      int64_t share = llvm::divideCeil(width, visits.asConstant().value_or(4));
+      Index ahead =
+          depth * width + (visit * depth + step) * share - step * width;
+      for (int64_t offset = 0; offset < share; offset += line)
+        editor.apply("prefetch",
+                     {Editor::name(block), Editor::name(operand.packed),
+                      Editor::loop(block, reduce.back()), ahead + offset});
+    }
+  }
+
+  /// Keeps a partial result in each lane, and then combines those as a tree.
+  void tileAcrossLanes() {
+    const std::string &block = nest.reduction;
+    Roles roles = findRoles();
+    auto [vectors, lanes] = editor.split(block, roles.lanes, tile.width);
+    Names serial = roles.idle;
+    llvm::append_range(serial, roles.reduce);
+    serial.push_back(vectors);
+    auto factor = [&](const std::string &loop) {
+      return editor.apply("rfactor", {Editor::loop(block, loop)})[0];
+    };
+    arrange(factor(lanes), serial, {roles.window, roles.rows}, lanes);
+    for (int64_t width = tile.width; width > shortLoop;) {
+      width = width > nest.lanes ? nest.lanes : shortLoop;
+      Names unrolled = editor.axisLoops(block);
+      auto [parts, part] = editor.split(block, unrolled.back(), width);
+      unrolled.back() = parts;
+      arrange(factor(part), {}, unrolled, part);
+    }
+    arrange(block, {}, editor.axisLoops(block), "");
+  }
+
+  Editor &editor;
+  const Nest &nest;
+  RegisterTile tile;
+  TileModel model;
+  std::optional<Place> outer;
+  Names loops;
+  /// The loops over the tiles, and those of them that keep the same weights.
+  Names steps, revisits;
+};
+
+} // namespace
+
+Anchors tileRegisters(Editor &editor, const Nest &nest,
+                      const RegisterTile &tile, Placement placement) {
+  return Tiler(editor, nest, tile, std::move(placement)).run();
+}
+
+} // namespace plait::defaults

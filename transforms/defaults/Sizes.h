@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ir/Module.h"
+
+namespace plait::defaults {
+
+/// Values of a kernel's symbols, at which costs are estimated.
+class Scenario {
+public:
+  explicit Scenario(Substitution symbols = {}) : symbols(std::move(symbols)) {}
+
+  /// At least 1.
+  int64_t operator()(const Index &size) const;
+  double elements(const Shape &shape) const;
+
+private:
+  Substitution symbols;
+};
+
+/// A schedule must suit a small call and a large one alike.
+struct Scenarios {
+  Scenario small, large;
+};
+
+/// The scenarios of each kernel that a function calls. The first dimension of
+/// a model's input is taken for a batch, which is often 1.
+llvm::StringMap<Scenarios> scenariosOf(const Module &module);
+
+} // namespace plait::defaults

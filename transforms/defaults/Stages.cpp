@@ -1,0 +1,291 @@
+#include "transforms/defaults/Stages.h"
+
+#include "transforms/defaults/TileModel.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace plait::defaults {
+
+using Role = Operand::Role;
+using Source = Operand::Source;
+
+/// The instructions that a store and a load are worth.
+constexpr double roundTripCost = 2;
+/// How often an operand must be read for a dense copy of it to pay.
+constexpr double reuseToTranspose = 4, reuseToPack = 48;
+
+static Names blocksOf(const Editor &editor) {
+  Names names;
+  for (const Site &site : sitesOf(editor.kernel().body))
+    names.push_back(site.block->name);
+  return names;
+}
+
+static double pointsOf(const Block &block, const Scenario &scenario) {
+  double points = 1;
+  for (const Axis &axis : block.axes)
+    points *= scenario(axis.extent);
+  return points;
+}
+
+/// Whether each element that `read` meets goes into several results at once.
+static bool isBroadcast(const Access &read, const Site &reader) {
+  return reader.block->reducer &&
+         llvm::any_of(reader.loops, [&](const For *loop) {
+           return loop->extent != 1 && !reader.isReduceLoop(loop->var) &&
+                  llvm::none_of(read.indices, [&](const Index &index) {
+                    return index.coefficientOf(loop->var) != 0 &&
+                           index.coefficientOf(loop->var);
+                  });
+         });
+}
+
+static bool isWorthInlining(const Editor &editor, const Site &site,
+                            const Scenario &scenario) {
+  const Block &block = *site.block;
+  double uses = 0;
+  bool feedsContraction = false;
+  for (const Site &reader : editor.readersOf(block)) {
+    for (const Access &read : distinctReads(reader, editor.kernel())) {
+      if (!site.writesBuffer(read.buffer))
+        continue;
+      uses += pointsOf(*reader.block, scenario);
+      feedsContraction |= isBroadcast(read, reader);
+    }
+  }
+  double reuse = uses / pointsOf(block, scenario), cost = costOf(block.values);
+  if (feedsContraction)
+    return llvm::all_of(block.values,
+                        [](auto &value) { return value.operands().empty(); });
+  return cost * (reuse - 1) <= roundTripCost;
+}
+
+/// Consumers go first, so that the paths of a diamond have met in one block by
+/// the time that their source is judged.
+static void inlineCheapBlocks(Editor &editor, const Scenario &scenario) {
+  Names blocks = blocksOf(editor);
+  for (const std::string &name : llvm::reverse(blocks)) {
+    Site site = editor.site(name);
+    if (!site.block->reducer && isWorthInlining(editor, site, scenario))
+      editor.attempt("inline", {Editor::name(name)});
+  }
+}
+
+/// A loop of `loops` that one of `indices` divides by a constant of at least
+/// `least`, with the smallest such divisor.
+static std::optional<std::pair<std::string, int64_t>>
+findDividedLoop(ArrayRef<Index> indices, const VarSet &loops, int64_t least) {
+  std::optional<std::pair<std::string, int64_t>> best;
+  for (const Index &index : indices)
+    index.forEachAtom([&](const Atom &atom) {
+      const std::string *var = atom.lhs().asVar();
+      int64_t divisor = atom.rhs().asConstant().value_or(0);
+      if ((atom.kind() == Atom::Kind::Div || atom.kind() == Atom::Kind::Mod) &&
+          var && loops.contains(*var) && divisor >= least &&
+          (!best || divisor < best->second))
+        best = {*var, divisor};
+    });
+  return best;
+}
+
+/// The loops that make up `index` as its digits, the highest first.
+static Names digitsOf(const Index &index, const Site &site) {
+  Names digits;
+  Index weight = 1, sum;
+  for (bool hasGrown = true; std::exchange(hasGrown, false);) {
+    for (const For *loop : site.loops) {
+      if (index.coefficientOf(loop->var) != weight || sum.uses(loop->var))
+        continue;
+      digits.insert(digits.begin(), loop->var);
+      sum = sum + Index::var(loop->var) * weight;
+      weight = weight * loop->extent;
+      hasGrown = true;
+    }
+  }
+  return sum == index ? digits : Names();
+}
+
+/// Splits and fuses the loops of a block that reshapes what others produce,
+/// until they run over the dimensions of the producers.
+static void alignWithProducers(Editor &editor, StringRef block) {
+  auto producedIndices = [&] {
+    std::vector<Index> indices;
+    for (const Access &read :
+         distinctReads(editor.site(block), editor.kernel()))
+      if (!editor.kernel().isInput(read.buffer))
+        llvm::append_range(indices, read.indices);
+    return indices;
+  };
+  for (size_t left = 2 * editor.site(block).loops.size(); left > 0; --left) {
+    auto divided =
+        findDividedLoop(producedIndices(), editor.site(block).varsFrom(0), 2);
+    if (!divided)
+      break;
+    editor.split(block, divided->first, divided->second);
+  }
+  for (size_t next = 0; next < producedIndices().size(); ++next) {
+    std::vector<Index> indices = producedIndices();
+    Site site = editor.site(block);
+    Names digits = digitsOf(indices[next], site), order;
+    VarSet vars(digits.begin(), digits.end());
+    if (digits.size() < 2 || llvm::any_of(indices, [&](const Index &other) {
+          return other != indices[next] && other.usesAny(vars);
+        }))
+      continue;
+    for (const For *loop : site.loops) {
+      if (loop->var == digits.front())
+        llvm::append_range(order, digits);
+      else if (!vars.contains(loop->var))
+        order.push_back(loop->var);
+    }
+    editor.reorder(block, order);
+    editor.fuse(block, digits);
+  }
+}
+
+/// Makes each group of a grouped contraction a loop, so that within it the
+/// operand that depends on the group is the same in all lanes.
+static void separateGroups(Editor &editor, Nest &nest) {
+  constexpr int64_t narrowestVector = 4;
+  std::vector<Index> indices;
+  for (const Operand &operand : nest.operands)
+    if (operand.role == Role::Term)
+      llvm::append_range(indices, operand.access.indices);
+  if (auto divided = findDividedLoop(
+          indices, editor.site(nest.block).varsFrom(0), narrowestVector)) {
+    editor.split(nest.block, divided->first, divided->second);
+    nest = describeNest(editor, nest.block, nest.reduction);
+  }
+}
+
+/// Copies each operand of a matrix product that varies along the result's last
+/// dimension, but is transposed or has long rows.
+static void copyScatteredOperands(Editor &editor, StringRef block,
+                                  const Scenario &scenario) {
+  Site site = editor.site(block);
+  const Axis *last = nullptr;
+  for (const Axis &axis : site.block->axes)
+    last = axis.isReduce() ? last : &axis;
+  if (!last)
+    return;
+  Dim columns{last->name, last->extent};
+  Names scattered;
+  for (const Access &read : distinctReads(site, editor.kernel())) {
+    Operand operand{read, editor.kernel().findBuffer(read.buffer)->type};
+    if (!editor.kernel().isInput(read.buffer) ||
+        editor.isConstant(read.buffer) || read.dependsOnData() ||
+        !operand.dimensionOf(columns) || !isBroadcast(read, site))
+      continue;
+    double reuse =
+        pointsOf(*site.block, scenario) / scenario.elements(operand.type.shape);
+    bool hasLongRows = scenario(columns.extent) * bytesOf(operand.type.dtype) >
+                       16 * editor.target().vectorBytes;
+    if (operand.stride(columns, 1 << 10) == 1
+            ? hasLongRows && reuse >= reuseToPack
+            : reuse >= reuseToTranspose)
+      scattered.push_back(read.buffer);
+  }
+  for (const std::string &buffer : scattered)
+    editor.attempt("cache_read", {Editor::name(block), Editor::name(buffer)});
+}
+
+/// Moves the vector's dimension of each scratch operand last, unless an earlier
+/// call has settled its layout.
+static void layOutScratch(Editor &editor, const Nest &nest, VarSet &settled) {
+  if (!nest.vectorDim)
+    return;
+  const Dim &dim = nest.dims[*nest.vectorDim];
+  for (const Operand &operand : nest.operands) {
+    const std::string &buffer = operand.access.buffer;
+    if (operand.source != Source::Scratch || !operand.uses(dim) ||
+        !settled.insert(buffer).second)
+      continue;
+    std::optional<size_t> moved = operand.dimensionOf(dim);
+    if (!moved || operand.stride(dim, nest.lanes) == 1)
+      continue;
+    std::vector<Index> order = editor.dimensionsOf(buffer);
+    std::rotate(order.begin() + *moved, order.begin() + *moved + 1,
+                order.end());
+    editor.transformLayout(buffer, order);
+  }
+}
+
+/// A reader's dimension is whole if it runs over a whole one of its producer.
+static void propagateWhole(std::vector<Nest> &nests) {
+  for (const Nest &producer : nests)
+    for (const Operand &result : producer.operands)
+      for (const Dim &selector : producer.dims)
+        if (auto position = result.dimensionOf(selector);
+            position && selector.isSelector && result.role == Role::Result)
+          for (Nest &reader : nests)
+            for (const Operand &read : reader.operands)
+              if (read.role == Role::Input &&
+                  read.access.buffer == result.access.buffer)
+                for (Dim &dim : reader.dims)
+                  dim.isWhole |= read.dimensionOf(dim) == position;
+}
+
+static bool writesOutput(const Editor &editor, StringRef block) {
+  return llvm::any_of(editor.site(block).block->targets, [&](auto &target) {
+    return editor.kernel().isOutput(target.buffer);
+  });
+}
+
+std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
+  inlineCheapBlocks(editor, scenario);
+  std::map<std::string, std::string> reductionOf;
+  VarSet finished;
+  Names blocks = blocksOf(editor);
+  for (const std::string &name : llvm::reverse(blocks)) {
+    if (editor.site(name).block->reducer) {
+      copyScatteredOperands(editor, name, scenario);
+      if (!finished.contains(name))
+        reductionOf[editor.apply("cache_write", {Editor::name(name)})[0]] =
+            name;
+      continue;
+    }
+    if (writesOutput(editor, name))
+      alignWithProducers(editor, name);
+    if (std::optional<std::string> sum = reductionFinishedBy(editor, name))
+      finished.insert(reductionOf[name] = *sum);
+  }
+
+  std::vector<Nest> nests;
+  for (const std::string &name : blocksOf(editor)) {
+    if (editor.site(name).block->reducer)
+      continue;
+    nests.push_back(describeNest(editor, name, reductionOf[name]));
+    if (writesOutput(editor, name))
+      separateGroups(editor, nests.back());
+  }
+  propagateWhole(nests);
+  // A change of layout outdates the operands of every nest that it touches.
+  auto refresh = [&](Nest &nest) {
+    nest.operands = describeNest(editor, nest.block, nest.reduction).operands;
+  };
+  VarSet settled;
+  for (Nest &nest : llvm::reverse(nests)) {
+    chooseTileDims(editor, nest, scenario, settled);
+    size_t stepsBefore = editor.steps().size();
+    layOutScratch(editor, nest, settled);
+    if (editor.steps().size() != stepsBefore)
+      llvm::for_each(nests, refresh);
+  }
+  return nests;
+}
+
+Nest formNest(Editor &editor, StringRef block, const Scenario &scenario) {
+  Nest nest =
+      editor.site(block).block->reducer
+          ? describeNest(editor,
+                         editor.apply("cache_write", {Editor::name(block)})[0],
+                         block)
+          : describeNest(editor, block, "");
+  VarSet settled;
+  for (const Operand &operand : nest.operands)
+    settled.insert(operand.access.buffer);
+  chooseTileDims(editor, nest, scenario, settled);
+  return nest;
+}
+
+} // namespace plait::defaults

@@ -1,0 +1,272 @@
+#include "transforms/defaults/Tasks.h"
+
+#include "transforms/defaults/TileModel.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+
+namespace plait::defaults {
+
+using Source = Operand::Source;
+
+/// Bytes that one core moves in a cycle. Threads keep the same rows from kernel
+/// to kernel, so activations are near unless a thread takes other threads'
+/// rows.
+constexpr double weightRate = 6, ownRowRate = 20, otherRowRate = 6;
+constexpr double secondLevelRate = 48, thirdLevelRate = 10;
+constexpr double forkCycles = 3000, taskCycles = 40;
+/// The part of a cache that a task can count on.
+constexpr double usableCache = 0.6;
+constexpr size_t maxChoices = 24;
+
+Extents TaskTile::within(Extents whole) const {
+  for (auto [extent, size] : llvm::zip(whole, sizes))
+    extent = size == 0 ? extent : std::min(extent, size);
+  return whole;
+}
+
+double TaskTile::count(const Extents &whole) const {
+  double tasks = 1;
+  for (auto [extent, size] : llvm::zip(whole, within(whole)))
+    tasks *= llvm::divideCeil(extent, size);
+  return tasks;
+}
+
+bool widthMustDivide(const Nest &nest, const Extents &tile,
+                     const Scenario &scenario) {
+  if (!nest.vectorDim || nest.reduction.empty())
+    return false;
+  const Dim &dim = nest.dims[*nest.vectorDim];
+  return !dim.isReduce && (tile[*nest.vectorDim] < scenario(dim.extent) ||
+                           !nest.axes[*nest.axisOf(*nest.vectorDim)].asVar());
+}
+
+namespace {
+
+class TaskModel {
+public:
+  TaskModel(ArrayRef<const Nest *> nests, const Target &target)
+      : nests(nests), root(*nests.back()), target(target) {
+    for (const Nest *nest : nests) {
+      models.emplace_back(*nest, target);
+      for (const Operand &operand : nest->operands) {
+        Use &use = uses[operand.access.buffer];
+        use.source = operand.source;
+        use.isRevisited |= operand.role == Operand::Role::Term &&
+                           nest->isContraction() &&
+                           !operand.uses(nest->dims[*nest->vectorDim]);
+      }
+    }
+    for (const Nest *nest : nests.drop_back())
+      for (const std::string &name : nest->results())
+        uses[name].isLocal = true;
+  }
+
+  /// The time of the busiest thread.
+  double cycles(const TaskTile &task, const Scenario &scenario) {
+    Extents whole = extentsOf(root, scenario), tile = task.within(whole);
+    int64_t threads = task.isParallel ? target.threads : 1;
+    double tasks = task.count(whole), rounds = std::ceil(tasks / threads);
+    // At a size that is not known, half a task is left over on average.
+    if (threads > 1 && tasks > threads && hasSymbolicCount(task))
+      rounds = tasks / threads + 0.5;
+    Footprint one = footprintOf(nests, tile, scenario);
+
+    double work = taskCycles;
+    for (size_t position = 0; position < nests.size(); ++position)
+      work += computeCycles(position, one.tiles[position], scenario);
+    // The last task of each dimension may be partial, and the first thread is
+    // spared none.
+    double filled = pointsOf(whole) / (tasks * pointsOf(tile));
+    rounds *= threads == 1 ? filled : rounds > 1 ? (1 + filled) / 2 : 1;
+    return rounds * work + memoryCycles(task, one, rounds, scenario) +
+           (task.isParallel && tasks > 1 ? forkCycles : 0);
+  }
+
+private:
+  struct Use {
+    Source source;
+    /// It is read again for each panel of a contraction.
+    bool isRevisited = false;
+    /// It is made inside the task.
+    bool isLocal = false;
+  };
+
+  bool hasSymbolicCount(const TaskTile &task) const {
+    return llvm::any_of(llvm::zip(root.dims, task.sizes), [](const auto &pair) {
+      return std::get<1>(pair) > 0 && !std::get<0>(pair).extent.isConstant();
+    });
+  }
+
+  double computeCycles(size_t position, const Extents &tile,
+                       const Scenario &scenario) {
+    bool mustDivide = widthMustDivide(*nests[position], tile, scenario);
+    auto [entry, isNew] = known.try_emplace({position, tile, mustDivide});
+    if (isNew)
+      entry->second = models[position].tiles(tile, mustDivide).front().cycles;
+    return entry->second;
+  }
+
+  /// The box of all tasks of one thread. The vector's chunks are dealt first.
+  Extents shareOf(const TaskTile &task, const Extents &whole) const {
+    Extents share = whole, tile = task.within(whole);
+    int64_t threads = task.isParallel ? target.threads : 1;
+    auto deal = [&](size_t dim) {
+      int64_t count = llvm::divideCeil(whole[dim], tile[dim]);
+      share[dim] = std::min<int64_t>(
+          whole[dim], llvm::divideCeil(count, threads) * tile[dim]);
+      threads = llvm::divideCeil(threads, count);
+    };
+    if (root.vectorDim)
+      deal(*root.vectorDim);
+    for (size_t dim = 0; dim < whole.size(); ++dim)
+      if (dim != root.vectorDim)
+        deal(dim);
+    return share;
+  }
+
+  double memoryCycles(const TaskTile &task, const Footprint &one, double rounds,
+                      const Scenario &scenario) const {
+    Extents whole = extentsOf(root, scenario), share = shareOf(task, whole);
+    Footprint all = footprintOf(nests, share, scenario);
+    Extents panel = one.tiles.back();
+    bool crossesRows = false;
+    if (root.vectorDim) {
+      size_t dim = *root.vectorDim;
+      crossesRows = share[dim] < whole[dim] && one.tiles.back().size() > 1 &&
+                    task.sizes[dim] > 0 && hasRows(whole);
+      if (llvm::any_of(nests, std::mem_fn(&Nest::isContraction)))
+        panel[dim] = std::min(panel[dim], 4 * root.lanes);
+    }
+    Footprint narrow = footprintOf(nests, panel, scenario);
+
+    double cycles = 0, resident = 0, repeated = 0, scratch = 0;
+    for (const auto &[name, use] : uses) {
+      double bytes = one.bytes.lookup(name);
+      if (use.isLocal) {
+        scratch += 2 * rounds * bytes;
+        resident += narrow.bytes.lookup(name);
+        continue;
+      }
+      double distinct = std::min(all.bytes.lookup(name), rounds * bytes);
+      cycles += distinct / (use.source == Source::Constant ? weightRate
+                            : crossesRows                  ? otherRowRate
+                                                           : ownRowRate);
+      repeated += rounds * bytes - distinct;
+      if (use.isRevisited) {
+        resident += bytes;
+        scratch += rounds * bytes;
+      } else if (rounds * bytes > 1.5 * distinct) {
+        resident += bytes;
+      }
+    }
+    auto missed = [&](double cacheBytes) {
+      return std::clamp(resident / (usableCache * cacheBytes) - 1, 0.0, 1.0);
+    };
+    return cycles +
+           (scratch + repeated) * (missed(target.l1Bytes) / secondLevelRate +
+                                   missed(target.l2Bytes) / thirdLevelRate);
+  }
+
+  bool hasRows(const Extents &whole) const {
+    for (auto [position, dim] : llvm::enumerate(root.dims))
+      if (position != root.vectorDim && !dim.isReduce && whole[position] > 1)
+        return true;
+    return false;
+  }
+
+  ArrayRef<const Nest *> nests;
+  const Nest &root;
+  const Target &target;
+  std::vector<TileModel> models;
+  std::map<std::string, Use> uses;
+  std::map<std::tuple<size_t, Extents, bool>, double> known;
+};
+
+} // namespace
+
+/// Sizes below `extent` that are multiples of `quantum`: small ones, and those
+/// that cut it evenly.
+static std::set<int64_t> sizesBelow(int64_t extent, int64_t quantum,
+                                    int64_t threads) {
+  std::set<int64_t> sizes;
+  for (int64_t step : {1,  2,  3,  4,  5,  6,  7,  8,  10,  12, 14,
+                       16, 18, 24, 30, 36, 48, 60, 96, 192, 384}) {
+    sizes.insert(step * quantum);
+    for (int64_t parts : {step, step * threads})
+      sizes.insert(llvm::alignTo(llvm::divideCeil(extent, parts), quantum));
+  }
+  sizes.erase(sizes.lower_bound(extent), sizes.end());
+  return sizes;
+}
+
+/// Outer dimensions shrink to 1 before inner ones are cut, so that a task is a
+/// band of consecutive rows.
+static std::vector<Extents> bandsOf(const Nest &root, const Extents &whole,
+                                    int64_t threads) {
+  Extents sizes(whole.size());
+  std::vector<Extents> bands = {sizes};
+  for (auto [position, dim] : llvm::enumerate(root.dims)) {
+    if (dim.isReduce || dim.isWhole || position == root.vectorDim)
+      continue;
+    for (int64_t size : sizesBelow(whole[position], 1, threads)) {
+      sizes[position] = size;
+      bands.push_back(sizes);
+    }
+    sizes[position] = 1;
+  }
+  return bands;
+}
+
+static std::set<int64_t> chunksOf(const Nest &root, const Extents &whole,
+                                  int64_t threads) {
+  std::set<int64_t> chunks = {0};
+  if (!root.vectorDim || root.dims[*root.vectorDim].isReduce)
+    return chunks;
+  int64_t extent = whole[*root.vectorDim];
+  if (!root.reduction.empty() &&
+      !root.axes[*root.axisOf(*root.vectorDim)].asVar())
+    return chunks;
+  for (int64_t parts : {int64_t(2), threads / 2, threads})
+    for (int64_t vectors : {1, 3, 4})
+      chunks.insert(
+          llvm::alignTo(llvm::divideCeil(extent, std::max<int64_t>(parts, 1)),
+                        vectors * root.lanes));
+  for (int64_t vectors : {4, 64})
+    chunks.insert(vectors * root.lanes);
+  chunks.erase(chunks.lower_bound(extent), chunks.end());
+  return chunks;
+}
+
+TaskTile chooseTaskTile(const Editor &editor, ArrayRef<const Nest *> nests,
+                        const Scenarios &scenarios) {
+  const Nest &root = *nests.back();
+  int64_t threads = editor.target().threads;
+  Extents whole = extentsOf(root, scenarios.large);
+  bool isFixed = editor.kernel().symbols().empty();
+  TaskModel model(nests, editor.target());
+  std::vector<std::tuple<double, Extents, bool>> options;
+  for (Extents sizes : bandsOf(root, whole, threads)) {
+    for (int64_t chunk : chunksOf(root, whole, threads)) {
+      if (root.vectorDim)
+        sizes[*root.vectorDim] = chunk;
+      for (bool isParallel : {false, true}) {
+        TaskTile task{sizes, isParallel};
+        if (isParallel && (threads == 1 || task.count(whole) == 1))
+          continue;
+        double cycles = model.cycles(task, scenarios.large);
+        if (!isFixed)
+          cycles *= model.cycles(task, scenarios.small);
+        options.emplace_back(cycles, sizes, isParallel);
+      }
+    }
+  }
+  llvm::sort(options);
+  auto [cycles, sizes, isParallel] = options[editor.choose(
+      root.block, "task", std::min(options.size(), maxChoices))];
+  return {sizes, isParallel};
+}
+
+} // namespace plait::defaults

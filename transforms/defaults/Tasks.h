@@ -1,0 +1,28 @@
+#pragma once
+
+#include "transforms/defaults/Footprint.h"
+
+namespace plait::defaults {
+
+/// How a root's points are cut into tasks. One thread runs a task, with all
+/// that it needs of the producers in its own cache.
+struct TaskTile {
+  /// For each dimension of the root, the size of a task, or 0 for all of it.
+  Extents sizes;
+  bool isParallel = false;
+
+  /// The sizes with `whole` filled in.
+  Extents within(Extents whole) const;
+  double count(const Extents &whole) const;
+};
+
+/// `nests` come producers first, and the root last.
+TaskTile chooseTaskTile(const Editor &editor, ArrayRef<const Nest *> nests,
+                        const Scenarios &scenarios);
+
+/// Whether the width of the register tile must divide the vector's extent,
+/// because that is one piece of a longer run of packed weights.
+bool widthMustDivide(const Nest &nest, const Extents &tile,
+                     const Scenario &scenario);
+
+} // namespace plait::defaults
