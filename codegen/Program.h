@@ -30,7 +30,8 @@ std::string headerFor(const Program &program, StringRef prefix);
 
 /// Links `program` into this process, and gives its `plait_model`. The code
 /// stays for as long as the pointer does.
-std::shared_ptr<const void> linkInMemory(std::shared_ptr<const Program> program);
+std::shared_ptr<const void>
+linkInMemory(std::shared_ptr<const Program> program);
 
 /// The same for a library that `saveLibrary` wrote.
 std::shared_ptr<const void> loadLibrary(StringRef path);

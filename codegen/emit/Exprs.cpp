@@ -62,6 +62,15 @@ Num ValueEmitter::operation(const Expr &value) {
     return select(operands[0], operands[1], operands[2]);
   if (std::optional<Num> fused = fuse(value))
     return *fused;
+  if (op == ScalarOp::Mul && value.dtype() == DType::F32)
+    for (size_t side : {1, 0})
+      if (operands[side].asOp() == ScalarOp::Sigmoid) {
+        Num factor = expr(operands[1 - side]);
+        Num argument = expr(operands[side].operands().front());
+        // A uniform sigmoid is better computed once.
+        if (argument.lanes() >= factor.lanes())
+          return math::timesSigmoid(factor, argument);
+      }
   const Index *lhs = operands.front().asIndex();
   const Index *rhs = operands.back().asIndex();
   if (isComparison(op) && lhs && rhs && (varies(*lhs) || varies(*rhs))) {

@@ -6,6 +6,7 @@
 #include "codegen/runtime/Runtime.h"
 #include "ir/loop/Site.h"
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -127,12 +128,25 @@ private:
                       toIdentifier(name));
     local->setAlignment(llvm::Align(PlaitAlignment));
     builder.CreateLifetimeStart(local);
+    int64_t bytes = *type.bytes().asConstant();
     // Registers that are set only under a condition would otherwise stay live
     // from one iteration of the enclosing loop to the next.
     if (isTile)
-      builder.CreateMemSet(local, builder.getInt8(0),
-                           *type.bytes().asConstant(), local->getAlign());
+      builder.CreateMemSet(local, builder.getInt8(0), bytes, local->getAlign());
+    if (isTile &&
+        bytes > unit.target.vectorBytes * unit.target.vectorRegisters / 4)
+      keepLoadsInPlace();
     return {local, type, nullptr, isTile};
+  }
+
+  /// Emits no instruction, but no load moves across it. A large tile needs
+  /// the registers, so whatever is loaded ahead of it would be spilled.
+  void keepLoadsInPlace() {
+    builder
+        .CreateCall(llvm::InlineAsm::get(
+            llvm::FunctionType::get(builder.getVoidTy(), /*isVarArg=*/false),
+            "", "~{memory}", /*hasSideEffects=*/true))
+        ->setDoesNotThrow();
   }
 
   void release(const Memory &memory) {

@@ -79,15 +79,32 @@ Exponential reduceExponential(Num x) {
   return {fraction, exponent, shifted.asBits()};
 }
 
-bool hasScale(Num x) { return x.lanes() == 16 && x.unit->has("avx512f"); }
+bool hasScale(Num x) { return x.lanes() == 16 && x.unit->has("avx512dq"); }
 
-Num scale(const Exponential &parts) {
-  llvm::IRBuilder<> &builder = parts.fraction.builder();
+/// An AVX-512 instruction on all lanes, in the current rounding mode.
+Num unmasked(llvm::Intrinsic::ID id, Num x, llvm::Value *operand) {
+  llvm::IRBuilder<> &builder = x.builder();
   constexpr int currentRounding = 4;
-  return parts.fraction.wrap(builder.CreateIntrinsic(
-      llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
-      {parts.fraction.value, parts.exponent.value, parts.fraction.value,
-       builder.getInt16(0xffff), builder.getInt32(currentRounding)}));
+  return x.wrap(builder.CreateIntrinsic(
+      id, {x.value, operand, x.value, builder.getInt16(0xffff),
+           builder.getInt32(currentRounding)}));
+}
+
+/// `x * 2^floor(exponent)`.
+Num scale(Num x, Num exponent) {
+  return unmasked(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, x,
+                  exponent.value);
+}
+
+/// `2^x`. The two instructions take any argument, so it needs no clamping.
+Num scaledExp2(Num x) {
+  constexpr int roundDownQuietly = 9;
+  Num rest = unmasked(llvm::Intrinsic::x86_avx512_mask_reduce_ps_512, x,
+                      x.builder().getInt32(roundDownQuietly));
+  // On 0 <= rest <= 1.
+  return scale(polynomial(rest, {1, 0.693151295, 0.240164444, 0.0557999127,
+                                 0.00901703071, 0.00186713005}),
+               x);
 }
 
 /// `x * P(x^2) / Q(x^2)`, for an odd function that rises to 1. The quotient is
@@ -182,7 +199,7 @@ Num ceil(Num x) {
 Num exp(Num x) {
   Exponential parts = reduceExponential(x.atLeast(-104.5).atMost(89));
   if (hasScale(x))
-    return scale(parts);
+    return scale(parts.fraction, parts.exponent);
   // The power may be out of range where the result is not, so it is halved.
   // The bits above the exponent fall away in both halves.
   Num half = parts.shifted >> 1;
@@ -190,13 +207,13 @@ Num exp(Num x) {
   return partial * powerOfTwo(parts.shifted - half, x);
 }
 
-Num sigmoid(Num x) {
+Num timesSigmoid(Num factor, Num x) {
+  if (hasScale(x))
+    return factor / (scaledExp2(x * -std::numbers::log2e) + 1);
   // Within these bounds the power is normal or infinite, so one step scales.
   Exponential parts = reduceExponential((-x).atLeast(-20).atMost(89));
-  return x.like(1) /
-         (hasScale(x) ? scale(parts) + 1
-                      : multiplyAdd(parts.fraction,
-                                    powerOfTwo(parts.shifted, x), x.like(1)));
+  return factor /
+         multiplyAdd(parts.fraction, powerOfTwo(parts.shifted, x), x.like(1));
 }
 
 Num log(Num x) {

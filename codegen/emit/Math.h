@@ -16,7 +16,8 @@ Num roundEven(Num x);
 /// These take `f32`. docs/c.md lists their error bounds.
 Num exp(Num x);
 Num log(Num x);
-Num sigmoid(Num x);
+/// `factor * sigmoid(x)`, for which the division does the multiplication.
+Num timesSigmoid(Num factor, Num x);
 Num tanh(Num x);
 Num erf(Num x);
 Num sin(Num x);

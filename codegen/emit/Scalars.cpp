@@ -198,7 +198,7 @@ Num floatOperation(ScalarOp op, ArrayRef<Num> operands) {
   case ScalarOp::Cos:
     return function(math::cos);
   case ScalarOp::Sigmoid:
-    return a.bits() == 32 ? math::sigmoid(a)
+    return a.bits() == 32 ? math::timesSigmoid(a.like(1), a)
                           : a.like(1) / (callLibrary("exp", -a) + 1);
   default:
     llvm_unreachable("the operation does not take floats");

@@ -233,7 +233,7 @@ static int runWith(plait_context *context, const plait_input *inputs,
 }
 
 static int run(plait_context *context, const plait_input *inputs,
-              plait_output *outputs) {
+               plait_output *outputs) {
   return runWith(context, inputs, outputs, NULL, NULL);
 }
 
@@ -319,5 +319,5 @@ void plait_take_sample(plait_context *context, int64_t call, int64_t flops,
   context->lastSampleTime = now;
 }
 
-const plait_interface plait_runtime = {create,  run, lastError,
-                                       destroy, runWith,   profileInto};
+const plait_interface plait_runtime = {create,  run,     lastError,
+                                       destroy, runWith, profileInto};

@@ -11,15 +11,24 @@ enum { Eax, Ebx, Ecx, Edx };
 enum { Ymm = 0x06, Zmm = 0xe6 };
 
 const plait_feature plait_features[] = {
-    {"sse3", 1, 0, Ecx, 0, 0},           {"ssse3", 1, 0, Ecx, 9, 0},
-    {"sse4.1", 1, 0, Ecx, 19, 0},        {"sse4.2", 1, 0, Ecx, 20, 0},
-    {"popcnt", 1, 0, Ecx, 23, 0},        {"avx", 1, 0, Ecx, 28, Ymm},
-    {"f16c", 1, 0, Ecx, 29, Ymm},        {"fma", 1, 0, Ecx, 12, Ymm},
-    {"bmi", 7, 0, Ebx, 3, 0},            {"bmi2", 7, 0, Ebx, 8, 0},
-    {"avx2", 7, 0, Ebx, 5, Ymm},         {"avx512f", 7, 0, Ebx, 16, Zmm},
-    {"avx512dq", 7, 0, Ebx, 17, Zmm},    {"avx512bw", 7, 0, Ebx, 30, Zmm},
-    {"avx512vl", 7, 0, Ebx, 31, Zmm},    {"avx512vbmi", 7, 0, Ecx, 1, Zmm},
-    {"avx512vnni", 7, 0, Ecx, 11, Zmm},  {"avxvnni", 7, 1, Eax, 4, Ymm},
+    {"sse3", 1, 0, Ecx, 0, 0},
+    {"ssse3", 1, 0, Ecx, 9, 0},
+    {"sse4.1", 1, 0, Ecx, 19, 0},
+    {"sse4.2", 1, 0, Ecx, 20, 0},
+    {"popcnt", 1, 0, Ecx, 23, 0},
+    {"avx", 1, 0, Ecx, 28, Ymm},
+    {"f16c", 1, 0, Ecx, 29, Ymm},
+    {"fma", 1, 0, Ecx, 12, Ymm},
+    {"bmi", 7, 0, Ebx, 3, 0},
+    {"bmi2", 7, 0, Ebx, 8, 0},
+    {"avx2", 7, 0, Ebx, 5, Ymm},
+    {"avx512f", 7, 0, Ebx, 16, Zmm},
+    {"avx512dq", 7, 0, Ebx, 17, Zmm},
+    {"avx512bw", 7, 0, Ebx, 30, Zmm},
+    {"avx512vl", 7, 0, Ebx, 31, Zmm},
+    {"avx512vbmi", 7, 0, Ecx, 1, Zmm},
+    {"avx512vnni", 7, 0, Ecx, 11, Zmm},
+    {"avxvnni", 7, 1, Eax, 4, Ymm},
     {NULL, 0, 0, 0, 0, 0},
 };
 

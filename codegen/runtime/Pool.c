@@ -171,12 +171,13 @@ static bool join(plait_pool *pool, int count) {
 }
 
 void plait_share_out(plait_pool *pool, plait_task *task, const void *closure,
-                    int64_t extent) {
+                     int64_t extent) {
   if (extent <= 0)
     return;
   if (!pool->workers && pool->threads > 1 && extent > 1)
     start(pool);
-  int shares = extent <= pool->workerCount ? (int)extent : pool->workerCount + 1;
+  int shares =
+      extent <= pool->workerCount ? (int)extent : pool->workerCount + 1;
   int64_t size = extent / shares, larger = extent % shares;
   int64_t callerEnd = size + (larger > 0), next = callerEnd;
   for (int i = 1; i < shares; ++i) {

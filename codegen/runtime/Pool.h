@@ -24,7 +24,7 @@ typedef struct {
 
 /* Gives thread `i` the `i`-th of equal shares, and waits for them all. */
 void plait_share_out(plait_pool *, plait_task *, const void *closure,
-                    int64_t extent);
+                     int64_t extent);
 void plait_stop_workers(plait_pool *);
 
 int64_t plait_nanoseconds(void);
