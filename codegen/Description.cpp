@@ -106,6 +106,7 @@ std::optional<Description> Description::decode(StringRef bytes) {
 
 std::string typeOf(const Port &port) {
   std::vector<std::string> dimensions;
+  dimensions.reserve(port.shape.size());
   for (const Dimension &dimension : port.shape)
     dimensions.push_back(std::visit(
         [](const auto &value) { return format("{0}", value); }, dimension));

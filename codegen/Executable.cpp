@@ -21,7 +21,8 @@ std::shared_ptr<void> allocateResult(int64_t bytes) {
   uintptr_t first = llvm::alignTo(begin, hugePage);
   uintptr_t last = llvm::alignDown(begin + bytes, hugePage);
   if (data && first < last)
-    madvise(reinterpret_cast<void *>(first), last - first, MADV_HUGEPAGE);
+    madvise(static_cast<char *>(data) + (first - begin), last - first,
+            MADV_HUGEPAGE);
   return {data, std::free};
 }
 
@@ -60,10 +61,11 @@ Executable::~Executable() = default;
 
 std::shared_ptr<const Executable>
 Executable::fromProgram(std::shared_ptr<const Program> program) {
-  auto model =
-      std::static_pointer_cast<const plait_model>(linkInMemory(program));
+  Description description = program->description;
+  auto model = std::static_pointer_cast<const plait_model>(
+      linkInMemory(std::move(program)));
   return std::shared_ptr<const Executable>(new Executable(
-      std::make_unique<State>(State{model, program->description})));
+      std::make_unique<State>(State{model, std::move(description)})));
 }
 
 std::shared_ptr<const Executable> Executable::fromLibrary(StringRef path) {

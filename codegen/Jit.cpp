@@ -46,7 +46,7 @@ std::shared_ptr<const void>
 linkInMemory(std::shared_ptr<const Program> program) {
   initializeLlvm();
   auto linked = std::make_shared<LinkedProgram>();
-  linked->program = program;
+
   for (const Tensor &weight : program->weights)
     linked->weightTable.push_back(
         linked->weights.emplace_back(aligned(weight)).data());
@@ -72,6 +72,8 @@ linkInMemory(std::shared_ptr<const Program> program) {
     linked->check(jit.addObjectFile(llvm::MemoryBuffer::getMemBuffer(
         object, "plait", /*RequiresNullTerminator=*/false)));
   orc::ExecutorAddr model = linked->check(jit.lookup(descriptorSymbol));
+  // The objects stay where the JIT reads them.
+  linked->program = std::move(program);
   return {linked, model.toPtr<const void *>()};
 }
 

@@ -151,7 +151,8 @@ void writeLibrary(const Program &program, StringRef prefix,
   llvm::SmallString<128> folder;
   if (std::error_code error = fs::createUniqueDirectory("plait", folder))
     fail({}, "cannot make a temporary folder: {0}", error.message());
-  llvm::scope_exit cleanUp([&] { (void)fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp(
+      [&] { std::ignore = fs::remove_directories(folder); });
   std::vector<std::string> inputs;
   auto addInput = [&](function_ref<void(llvm::raw_ostream &)> write) {
     inputs.push_back(format("{0}/{1}.o", folder, inputs.size()));

@@ -62,7 +62,7 @@ void defineExport(Unit &unit, const llvm::Twine &name, size_t offset,
   function->setVisibility(llvm::Function::DefaultVisibility);
   unit.enter(function);
   llvm::append_range(leading, llvm::make_pointer_range(function->args()));
-  std::vector<llvm::Type *> types;
+  llvm::SmallVector<llvm::Type *> types;
   for (llvm::Value *argument : leading)
     types.push_back(argument->getType());
   llvm::Value *callee = builder.CreateLoad(

@@ -227,7 +227,7 @@ private:
 
   void emitParallel(const For &loop) {
     std::vector<llvm::Value **> values = captures();
-    std::vector<llvm::Type *> types;
+    llvm::SmallVector<llvm::Type *> types;
     for (llvm::Value **value : values)
       types.push_back((*value)->getType());
     auto *layout = llvm::StructType::get(unit.context, types);

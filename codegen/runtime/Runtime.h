@@ -22,6 +22,7 @@ typedef struct plait_context plait_context;
 typedef struct plait_model plait_model;
 
 /* A dimension of a port is its size, or one of these. */
+/* NOLINTNEXTLINE(performance-enum-size): C cannot name a base type. */
 enum {
   /* An expression, which the entry function checks. */
   PlaitComputedDimension = -1,
