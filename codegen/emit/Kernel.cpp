@@ -136,7 +136,9 @@ private:
     if (isTile &&
         bytes > unit.target.vectorBytes * unit.target.vectorRegisters / 4)
       keepLoadsInPlace();
-    return {local, type, nullptr, isTile};
+    // LLVM gives up on proving that a local with many uses stays private.
+    return {local, type, aliasTag(unit, format("stack {0}", nextAllocation)),
+            isTile};
   }
 
   /// Emits no instruction, but no load moves across it. A large tile needs

@@ -14,7 +14,7 @@ struct LaneAccess {
   ArrayRef<int64_t> offsets;
   /// Null if all lanes are active.
   llvm::Value *mask = nullptr;
-  /// The alias class of the memory, if it has one.
+  /// The alias class of the memory.
   llvm::MDNode *tag = nullptr;
   /// Whether the memory is to become registers, which masked instructions and
   /// accesses that overlap in part would prevent.

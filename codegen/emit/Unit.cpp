@@ -2,6 +2,7 @@
 
 #include "codegen/emit/Emit.h"
 
+#include "llvm/Analysis/MemorySSA.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -16,8 +17,8 @@ namespace {
 
 /// The schedule has vectorized and unrolled already. What is left is to keep
 /// tiles in registers, and to compute each value once and outside its loops.
-constexpr char pipeline[] =
-    "sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm),early-cse,adce";
+constexpr char hoisting[] = "sroa,early-cse,simplifycfg,loop-mssa(licm)";
+constexpr char merging[] = "early-cse<memssa>,adce";
 
 /// With this CPU, LLVM uses only the features that the target lists.
 constexpr char baselineCpu[] = "x86-64";
@@ -141,11 +142,19 @@ void Unit::optimize() {
   passes.registerFunctionAnalyses(functions);
   passes.registerLoopAnalyses(loops);
   passes.crossRegisterProxies(loops, functions, components, modules);
-  llvm::FunctionPassManager manager;
-  llvm::cantFail(passes.parsePassPipeline(manager, pipeline));
-  for (llvm::Function &function : module)
-    if (!function.isDeclaration() && !function.hasOptNone())
-      manager.run(function, functions);
+  llvm::FunctionPassManager hoist, merge;
+  llvm::cantFail(passes.parsePassPipeline(hoist, hoisting));
+  llvm::cantFail(passes.parsePassPipeline(merge, merging));
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    hoist.run(function, functions);
+    // By itself, the pass looks past stores for only some hundred loads.
+    functions.getResult<llvm::MemorySSAAnalysis>(function)
+        .getMSSA()
+        .ensureOptimizedUses();
+    merge.run(function, functions);
+  }
 }
 
 std::string Unit::finish(Format format) {

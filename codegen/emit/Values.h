@@ -34,7 +34,7 @@ public:
   struct Memory {
     llvm::Value *base = nullptr;
     Type type;
-    /// Accesses with different tags never overlap. Null promises nothing.
+    /// Accesses with different tags never overlap.
     llvm::MDNode *tag = nullptr;
     /// Whether it is on the stack and has only constant indices but for lanes.
     bool isTile = false;
