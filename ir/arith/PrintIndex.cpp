@@ -8,8 +8,9 @@ namespace plait {
 
 using Kind = Atom::Kind;
 
-static uint64_t magnitude(int64_t value) {
-  return value < 0 ? -static_cast<uint64_t>(value) : value;
+/// The least integer has no positive counterpart, so it keeps its sign.
+static int64_t magnitude(int64_t value) {
+  return value == INT64_MIN ? value : std::abs(value);
 }
 
 static bool isDivision(const Atom &atom) {
@@ -71,7 +72,8 @@ std::string Index::str() const {
 
   std::string text;
   for (const Term &term : ordered) {
-    bool isFirst = text.empty(), isNegative = term.coefficient < 0;
+    bool isFirst = text.empty(),
+         isNegative = term.coefficient != magnitude(term.coefficient);
     if (isFirst)
       text = isNegative ? "-" : "";
     else
@@ -97,7 +99,9 @@ llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Index &index) {
 }
 
 std::string str(ArrayRef<Index> indices) {
-  auto texts = llvm::map_range(indices, [](auto &each) { return each.str(); });
+  std::vector<std::string> texts;
+  for (const Index &index : indices)
+    texts.push_back(index.str());
   return "[" + llvm::join(texts, ", ") + "]";
 }
 

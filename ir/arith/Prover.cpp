@@ -4,6 +4,7 @@
 #include "ir/arith/Inequalities.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
 
@@ -270,6 +271,12 @@ bool Facts::proves(const Index &guard) const {
       return true;
   if (Prover::isDecidedByRanges(*this, guard))
     return false;
+  // A proof asks for bounds, which ask for proofs, and that may never end.
+  constexpr int maxNesting = 3;
+  static thread_local int nesting = 0;
+  if (nesting == maxNesting)
+    return false;
+  llvm::SaveAndRestore nested(nesting, nesting + 1);
   try {
     return Prover::holdsAtTheCorner(*this, guard) ||
            Prover(*this).proves(guard);

@@ -38,6 +38,19 @@ std::string str(const Tuple &tuple) {
   return tuple.size() == 1 ? parts : "(" + parts + ")";
 }
 
+/// Integers wrap here as they do at run time, where folding would refuse them.
+Scalar valueOf(const Expr &expr, const llvm::StringMap<Scalar> &parameters) {
+  if (std::optional<Scalar> constant = expr.asConstant())
+    return *constant;
+  if (expr.kind() == Expr::Kind::Parameter)
+    return parameters.at(expr.text());
+  llvm::SmallVector<Scalar, 3> operands;
+  for (const Expr &operand : expr.operands())
+    operands.push_back(valueOf(operand, parameters));
+  return expr.asOp() ? evaluate(*expr.asOp(), operands)
+                     : operands.front().cast(expr.dtype());
+}
+
 /// Looks for values that refute the laws of one reducer.
 class LawChecker {
 public:
@@ -104,16 +117,15 @@ private:
     }
   }
 
-  /// Expressions of constants fold as they are built.
   Tuple apply(const Tuple &lhs, const Tuple &rhs) const {
-    std::vector<Expr> left, right;
-    for (auto [a, b] : llvm::zip_equal(lhs, rhs)) {
-      left.push_back(Expr::constant(a));
-      right.push_back(Expr::constant(b));
-    }
+    llvm::StringMap<Scalar> operands;
+    for (auto [name, value] : llvm::zip_equal(reducer.left, lhs))
+      operands[name] = value;
+    for (auto [name, value] : llvm::zip_equal(reducer.right, rhs))
+      operands[name] = value;
     Tuple result;
-    for (const Expr &part : reducer.combine(left, right))
-      result.push_back(part.asConstant().value());
+    for (const Expr &part : reducer.results)
+      result.push_back(valueOf(part, operands));
     return result;
   }
 
