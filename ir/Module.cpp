@@ -51,6 +51,29 @@ Func &Module::entry() const {
        funcList.size());
 }
 
+std::vector<Region *> Module::regions() {
+  std::vector<Region *> all;
+  for (Func &func : funcList)
+    llvm::append_range(all, func.body.nestedRegions());
+  return all;
+}
+
+std::vector<Node *> Module::nodes() const {
+  std::vector<Node *> all;
+  for (const Func &func : funcList)
+    llvm::append_range(all, func.body.nestedNodes());
+  return all;
+}
+
+std::string Module::freshSymbol(StringRef hint) {
+  for (const Func &func : funcList)
+    for (const Value *parameter : func.body.parameters())
+      for (const Index &dim : parameter->type.shape)
+        if (const std::string *symbol = dim.asVar())
+          reserveSymbol(*symbol);
+  return symbolNames.fresh(hint);
+}
+
 void Module::eraseFunc(StringRef name) {
   const Func *doomed = findFunc(name);
   funcByName.erase(name);
@@ -61,7 +84,7 @@ void Module::eraseUnused() {
   llvm::StringSet<> called;
   for (Func &func : funcList) {
     func.body.eraseUnused();
-    for (const Node *node : func.body.nodes())
+    for (const Node *node : func.body.nestedNodes())
       called.insert(node->callee);
   }
   llvm::erase_if(constantList, [](const std::unique_ptr<Value> &constant) {

@@ -44,6 +44,14 @@ public:
   /// The function `main`, or the only one. Throws if there is neither.
   Func &entry() const;
 
+  /// The regions and the nodes of all functions, outer ones first.
+  std::vector<Region *> regions();
+  std::vector<Node *> nodes() const;
+
+  /// Takes a name for a symbol that no function has.
+  std::string freshSymbol(StringRef hint);
+  void reserveSymbol(StringRef name) { symbolNames.reserve(name); }
+
   void eraseFunc(StringRef name);
   /// Removes unused nodes and constants, and, if there is a function, the
   /// kernels that nothing calls.
@@ -61,7 +69,7 @@ private:
   std::list<Func> funcList;
   llvm::StringMap<Func *> funcByName;
   llvm::StringMap<Kernel *> kernelByName;
-  NameSet globalNames;
+  NameSet globalNames, symbolNames;
 };
 
 } // namespace plait

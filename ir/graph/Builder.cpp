@@ -4,11 +4,12 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
 
 /// Gives a new node its results, or erases it and throws.
-static Node *addResults(Node *node, Region &region, const Builder &builder,
+static Node *addResults(Node *node, const Builder &builder,
                         StringRef fallbackName) try {
   if (node->op)
     node->attributes =
@@ -18,8 +19,20 @@ static Node *addResults(Node *node, Region &region, const Builder &builder,
                     std::move(type));
   return node;
 } catch (const Error &error) {
-  region.erase(node);
+  node->parent()->erase(node);
   throw error.at(builder.location);
+}
+
+Node *Builder::insert() {
+  Node *node = region->insert(before);
+  node->location = location;
+  return node;
+}
+
+void Builder::inside(Region &inner, function_ref<void()> build) {
+  llvm::SaveAndRestore outer(region, &inner);
+  llvm::SaveAndRestore<Node *> next(before, nullptr);
+  build();
 }
 
 Node *Builder::create(StringRef op, std::vector<Value *> operands,
@@ -27,22 +40,20 @@ Node *Builder::create(StringRef op, std::vector<Value *> operands,
   const OpDef *def = findOp(op);
   if (!def)
     fail(location, "there is no operator '{0}'", op);
-  Node *node = region.insert(before);
+  Node *node = insert();
   node->op = def;
   node->attributes = std::move(attributes);
-  node->location = location;
   node->setOperands(std::move(operands));
-  return addResults(node, region, *this, op);
+  return addResults(node, *this, op);
 }
 
 Node *Builder::call(StringRef callee, std::vector<Value *> operands,
                     Attributes attributes) {
-  Node *node = region.insert(before);
+  Node *node = insert();
   node->callee = callee.str();
   node->attributes = std::move(attributes);
-  node->location = location;
   node->setOperands(std::move(operands));
-  return addResults(node, region, *this, callee);
+  return addResults(node, *this, callee);
 }
 
 Value *Builder::op(StringRef op, std::vector<Value *> operands,
@@ -51,7 +62,7 @@ Value *Builder::op(StringRef op, std::vector<Value *> operands,
   std::optional<std::vector<Value *>> folded = foldNode(*node, *this);
   if (!folded)
     return node->result();
-  region.erase(node);
+  node->parent()->erase(node);
   return folded->front();
 }
 

@@ -9,11 +9,18 @@ class Builder {
 public:
   /// New nodes go before `before`, or at the end.
   Builder(Module &module, Region &region, Node *before = nullptr)
-      : module(module), region(region), before(before) {}
+      : module(module), region(&region), before(before) {}
 
   /// What new nodes get as their location, and new values as their name.
   Location location;
   std::string name;
+
+  /// The region that new nodes go into.
+  Region &place() const { return *region; }
+  /// Adds a blank node.
+  Node *insert();
+  /// Runs `build` with new nodes going to the end of `inner`.
+  void inside(Region &inner, function_ref<void()> build);
 
   /// Adds exactly this node. Attributes that are left out get their fallbacks.
   Node *create(StringRef op, std::vector<Value *> operands,
@@ -38,7 +45,7 @@ public:
   Module &module;
 
 private:
-  Region &region;
+  Region *region;
   Node *before;
 };
 

@@ -41,7 +41,8 @@ struct OpDef {
   Kind kind;
   unsigned minOperands, maxOperands;
   std::vector<AttributeDef> attributes;
-  /// Checks the operands and attributes, and writes the blocks.
+  /// Checks the operands and attributes, and writes the blocks. Only control
+  /// nodes lack it.
   std::function<void(Rule &)> define;
 };
 
