@@ -101,7 +101,7 @@ static std::vector<Step> scheduleKernel(Kernel &kernel,
 
 void scheduleKernels(Module &module, const PassContext &context) {
   Constness constness(module);
-  llvm::StringMap<Scenarios> scenarios = scenariosOf(module);
+  llvm::StringMap<Scenarios> scenarios = scenariosOf(module, constness);
   std::vector<Kernel *> kernels;
   for (Kernel &kernel : module.kernels())
     if (kernel.stage == Kernel::Stage::Unscheduled)

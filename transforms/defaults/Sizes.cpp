@@ -28,7 +28,8 @@ double Scenario::elements(const Shape &shape) const {
   return count;
 }
 
-llvm::StringMap<Scenarios> scenariosOf(const Module &module) {
+llvm::StringMap<Scenarios> scenariosOf(const Module &module,
+                                       const Constness &constness) {
   llvm::StringMap<Scenarios> result;
   for (const Func &func : module.funcs()) {
     Substitution single, many;
@@ -38,6 +39,11 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module) {
           single[*batch] = 1;
           many[*batch] = largeBatch;
         }
+    double weightBytes = 0;
+    for (const Node *node : func.body.nodes())
+      for (const Value *operand : node->operands())
+        if (constness.isConstant(operand) && !constness.isConstant(*node))
+          weightBytes += Scenario()(operand->type.bytes());
     for (const Node *node : func.body.nodes()) {
       const Kernel *kernel = module.findKernel(node->callee);
       if (!kernel || result.contains(kernel->name))
@@ -51,7 +57,7 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module) {
         small[symbol] = valueOf(size, single, smallLength);
         large[symbol] = valueOf(size, many, largeLength);
       }
-      result[kernel->name] = {Scenario(small), Scenario(large)};
+      result[kernel->name] = {Scenario(small), Scenario(large), weightBytes};
     }
   }
   return result;

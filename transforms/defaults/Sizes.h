@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/Module.h"
+#include "transforms/graph/Constness.h"
 
 namespace plait::defaults {
 
@@ -20,10 +20,13 @@ private:
 /// A schedule must suit a small call and a large one alike.
 struct Scenarios {
   Scenario small, large;
+  /// The size of all weights of the model, which decides where they live.
+  double weightBytes = 0;
 };
 
 /// The scenarios of each kernel that a function calls. The first dimension of
 /// a model's input is taken for a batch, which is often 1.
-llvm::StringMap<Scenarios> scenariosOf(const Module &module);
+llvm::StringMap<Scenarios> scenariosOf(const Module &module,
+                                       const Constness &constness);
 
 } // namespace plait::defaults

@@ -14,7 +14,9 @@ using Source = Operand::Source;
 /// Bytes that one core moves in a cycle. Threads keep the same rows from kernel
 /// to kernel, so activations are near unless a thread takes other threads'
 /// rows.
-constexpr double weightRate = 6, ownRowRate = 20, otherRowRate = 6;
+constexpr double memoryRate = 6, ownRowRate = 20, otherRowRate = 6;
+/// Weights that come again are prefetched, and much of their time is hidden.
+constexpr double repeatRate = 40;
 constexpr double secondLevelRate = 48, thirdLevelRate = 10;
 constexpr double forkCycles = 3000, taskCycles = 40;
 /// The part of a cache that a task can count on.
@@ -47,8 +49,12 @@ namespace {
 
 class TaskModel {
 public:
-  TaskModel(ArrayRef<const Nest *> nests, const Target &target)
-      : nests(nests), root(*nests.back()), target(target) {
+  TaskModel(ArrayRef<const Nest *> nests, const Target &target,
+            double weightBytes)
+      : nests(nests), root(*nests.back()), target(target),
+        weightRate(weightBytes <= usableCache * target.l2Bytes
+                       ? 2 * secondLevelRate
+                       : memoryRate) {
     for (const Nest *nest : nests) {
       models.emplace_back(*nest, target);
       for (const Operand &operand : nest->operands) {
@@ -142,7 +148,7 @@ private:
     }
     Footprint narrow = footprintOf(nests, panel, scenario);
 
-    double cycles = 0, resident = 0, repeated = 0, scratch = 0;
+    double cycles = 0, resident = 0, shared = 0, repeated = 0, scratch = 0;
     for (const auto &[name, use] : uses) {
       double bytes = one.bytes.lookup(name);
       if (use.isLocal) {
@@ -159,15 +165,16 @@ private:
         resident += bytes;
         scratch += rounds * bytes;
       } else if (rounds * bytes > 1.5 * distinct) {
-        resident += bytes;
+        shared += bytes;
       }
     }
-    auto missed = [&](double cacheBytes) {
-      return std::clamp(resident / (usableCache * cacheBytes) - 1, 0.0, 1.0);
+    auto missed = [&](double bytes, double cacheBytes) {
+      return std::clamp(bytes / (usableCache * cacheBytes) - 1, 0.0, 1.0);
     };
     return cycles +
-           (scratch + repeated) * (missed(target.l1Bytes) / secondLevelRate +
-                                   missed(target.l2Bytes) / thirdLevelRate);
+           scratch * (missed(resident, target.l1Bytes) / (2 * secondLevelRate) +
+                      missed(resident, target.l2Bytes) / thirdLevelRate) +
+           repeated * missed(resident + shared, target.l2Bytes) / repeatRate;
   }
 
   bool hasRows(const Extents &whole) const {
@@ -180,6 +187,7 @@ private:
   ArrayRef<const Nest *> nests;
   const Nest &root;
   const Target &target;
+  double weightRate;
   std::vector<TileModel> models;
   std::map<std::string, Use> uses;
   std::map<std::tuple<size_t, Extents, bool>, double> known;
@@ -246,7 +254,7 @@ TaskTile chooseTaskTile(const Editor &editor, ArrayRef<const Nest *> nests,
   int64_t threads = editor.target().threads;
   Extents whole = extentsOf(root, scenarios.large);
   bool isFixed = editor.kernel().symbols().empty();
-  TaskModel model(nests, editor.target());
+  TaskModel model(nests, editor.target(), scenarios.weightBytes);
   std::vector<std::tuple<double, Extents, bool>> options;
   for (Extents sizes : bandsOf(root, whole, threads)) {
     for (int64_t chunk : chunksOf(root, whole, threads)) {
