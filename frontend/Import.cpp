@@ -1,11 +1,12 @@
 #include "frontend/Import.h"
 
+#include "frontend/Converter.h"
 #include "frontend/Inputs.h"
-#include "frontend/NodeView.h"
 #include "frontend/Support.h"
 
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace plait::frontend {
 
@@ -35,13 +36,19 @@ namespace {
 /// The values of a graph, or of one call of a function.
 struct Scope {
   int64_t opset;
-  /// Null for an input that the call leaves out.
-  llvm::StringMap<Value *> values;
+  /// Absent for an input that the call leaves out.
+  llvm::StringMap<std::optional<Val>> values;
   /// Each becomes a constant when it is first used.
   const std::map<std::string, OnnxTensor> *initializers = nullptr;
+  /// The scope whose values a subgraph sees.
+  Scope *outer = nullptr;
   size_t depth = 0;
   /// Inside a standard operator's body, the node that the user knows.
   std::optional<Location> origin;
+
+  Scope inner() const {
+    return {.opset = opset, .depth = depth + 1, .origin = origin};
+  }
 };
 
 class Importer {
@@ -53,15 +60,11 @@ public:
   void run(const ImportOptions &options) {
     Scope scope{.opset = model.opset};
     declareInputs(scope, options);
-    scope.initializers = &model.graph.initializers;
-    for (const OnnxNode &node : model.graph.nodes)
-      import(node, scope);
-
     std::vector<Value *> results;
-    for (const OnnxPort &output : model.graph.outputs) {
-      results.push_back(findOutput(output, scope));
+    for (const std::optional<Val> &result : import(model.graph, scope))
+      results.push_back(result->value());
+    for (const OnnxPort &output : model.graph.outputs)
       main.resultNames.push_back(output.name);
-    }
     if (results.empty())
       fail({}, "the model has no outputs");
     main.body.terminator().setOperands(std::move(results));
@@ -70,102 +73,142 @@ public:
 
 private:
   void declareInputs(Scope &scope, const ImportOptions &options) {
+    llvm::StringMap<const NarrowType *> narrowTypes;
+    for (const OnnxPort &input : model.graph.inputs)
+      narrowTypes[input.name] = input.element ? input.element->narrow : nullptr;
+    auto declare = [&](const std::string &name, Value *value) {
+      define(name, Val(builder, value).holding(narrowTypes[name]), scope);
+    };
     VarSet names;
     for (auto &[name, type] : resolveInputs(model.graph, options)) {
-      define(name, main.body.addParameter(name, type), scope);
+      declare(name, main.body.addParameter(name, type));
       for (const Index &dim : type.shape)
         dim.collectVars(names);
     }
     for (const std::string &name : names)
       symbols.addSize(name);
     for (const auto &[name, tensor] : options.bind)
-      define(name, builder.constant(tensor), scope);
+      declare(name, builder.constant(tensor));
   }
 
   /// A value keeps the first name that the model gives it.
-  void define(const std::string &name, Value *value, Scope &scope) {
+  void define(const std::string &name, std::optional<Val> value, Scope &scope) {
     if (!scope.values.try_emplace(name, value).second ||
         (scope.initializers && scope.initializers->contains(name)))
       fail({}, "the value {0} is defined twice", plait::quoted(name));
-    if (scope.depth == 0 && named.insert(value).second)
-      value->name = name;
+    if (scope.depth == 0 && named.insert(value->value()).second)
+      value->value()->name = name;
   }
 
-  Value *find(const std::string &name, Scope &scope) {
+  std::optional<Val> find(const std::string &name, Scope &scope) {
     if (auto known = scope.values.find(name); known != scope.values.end())
       return known->second;
-    if (!scope.initializers || !scope.initializers->contains(name))
-      fail({}, "no input, initializer or earlier node gives the value {0}",
-           plait::quoted(name));
-    Value *value =
-        builder.module.addConstant(name, scope.initializers->at(name).get());
+    if (!scope.initializers || !scope.initializers->contains(name)) {
+      if (!scope.outer)
+        fail({}, "no input, initializer or earlier node gives the value {0}",
+             plait::quoted(name));
+      return find(name, *scope.outer);
+    }
+    const OnnxTensor &tensor = scope.initializers->at(name);
+    Value *value = builder.module.addConstant(name, tensor.get());
     named.insert(value);
-    return scope.values[name] = value;
+    return scope.values[name] = Val(builder, value).holding(tensor.narrow);
   }
 
-  Value *findOutput(const OnnxPort &output, Scope &scope) {
+  Val findOutput(const OnnxPort &output, Scope &scope) {
+    std::string name = plait::quoted(output.name);
     if (!output.unsupportedType.empty())
-      unsupported({}, "output {0} is {1}, which is not supported",
-                  plait::quoted(output.name), output.unsupportedType);
-    Value *value = find(output.name, scope);
-    if (output.dtype && output.dtype != value->type.dtype)
-      fail({}, "output {0} is declared to hold {1}, but is {2}",
-           plait::quoted(output.name), *output.dtype, value->type);
-    return value;
+      unsupported({}, "output {0} is {1}, which is not supported", name,
+                  output.unsupportedType);
+    std::optional<Val> value = find(output.name, scope);
+    if (!value)
+      fail({}, "output {0} is an input that the node leaves out", name);
+    if (output.element && output.element != value->element())
+      fail({}, "output {0} is declared to hold {1}, but holds {2}", name,
+           output.element->name(), value->element().name());
+    return *value;
+  }
+
+  /// The outputs of a graph whose inputs `scope` holds.
+  Vals import(const OnnxGraph &graph, Scope &scope) {
+    scope.initializers = &graph.initializers;
+    for (const OnnxNode &node : graph.nodes)
+      import(node, scope);
+    Vals results;
+    for (const OnnxPort &output : graph.outputs)
+      results.emplace_back(findOutput(output, scope));
+    return results;
   }
 
   void import(const OnnxNode &node, Scope &scope) {
-    Location location = scope.origin ? *scope.origin : node.location();
+    llvm::SaveAndRestore place(builder.location,
+                               scope.origin ? *scope.origin : node.location());
     try {
-      std::vector<Value *> inputs;
+      Vals inputs;
       for (const std::string &name : node.inputs)
-        inputs.push_back(name.empty() ? nullptr : find(name, scope));
-      builder.location = location;
-      std::vector<Value *> results = convert(node, inputs, scope);
+        inputs.push_back(name.empty() ? std::nullopt : find(name, scope));
+      Vals results = convert(node, inputs, scope);
       for (auto [name, value] : llvm::zip(node.outputs, results))
         if (!name.empty())
           define(name, value, scope);
     } catch (const Error &error) {
-      throw error.at(location);
+      throw error.at(builder.location);
     }
   }
 
-  std::vector<Value *> convert(const OnnxNode &node, ArrayRef<Value *> inputs,
-                               const Scope &scope) {
-    Scope inner{scope.opset, {}, nullptr, scope.depth + 1, scope.origin};
+  Vals convert(const OnnxNode &node, const Vals &inputs, Scope &scope) {
+    Scope inner = scope.inner();
     if (const OnnxFunction *function = model.findFunction(node))
       return inlineCall(node, *function, inputs, inner);
-    if (const Converter *converter = findConverter(node.type, scope.opset)) {
-      NodeView view(node, scope.opset, inputs, builder, symbols);
-      converter->convert(view);
-      return view.finish();
+    const Converter *converter =
+        findConverter(node.qualifiedType(), scope.opset);
+    if (!converter)
+      unsupported({}, "{0} is not supported in opset {1}", node.qualifiedType(),
+                  scope.opset);
+    converter->checkNarrowInputs(inputs);
+    if (!converter->convert) {
+      inner.origin = builder.location;
+      return inlineCall(node, bodyOf(node, inputs, scope.opset), inputs, inner);
     }
-    inner.origin = builder.location;
-    return inlineCall(node, bodyOf(node, inputs, scope.opset), inputs, inner);
+
+    auto importNode = [&](const OnnxNode &part, const Vals &operands) {
+      Scope latest = scope.inner();
+      latest.opset = latestOpset;
+      return convert(part, operands, latest);
+    };
+    auto importGraph = [&](const OnnxGraph &graph, const Vals &arguments) {
+      return inlineGraph(graph, arguments, scope);
+    };
+    return converter->run(node, scope.opset, inputs,
+                          {builder, symbols, importNode, importGraph});
   }
 
-  static OnnxFunction bodyOf(const OnnxNode &node, ArrayRef<Value *> inputs,
+  static OnnxFunction bodyOf(const OnnxNode &node, const Vals &inputs,
                              int64_t opset) {
-    std::optional<Schema> schema = findSchema(node.type, opset);
-    if (!schema || !schema->hasBody)
-      unsupported({}, "{0} is not supported in opset {1}", node.type, opset);
-    checkAgainst(*schema, node, opset);
+    checkAgainst(*findSchema(node.type, opset), node, opset);
     std::vector<const Type *> types;
-    for (const Value *input : inputs)
-      types.push_back(input ? &input->type : nullptr);
+    for (const std::optional<Val> &input : inputs)
+      types.push_back(input ? &input->type() : nullptr);
     std::optional<OnnxFunction> body = standardBody(node, opset, types);
     if (!body)
-      unsupported({},
-                  "ONNX has no definition of {0} for these inputs and "
-                  "attributes",
-                  node.type);
-    checkOperators(*body, opset);
+      fail({}, "ONNX does not define {0} for these inputs and attributes",
+           node.type);
     return *body;
   }
 
-  std::vector<Value *> inlineCall(const OnnxNode &call,
-                                  const OnnxFunction &function,
-                                  ArrayRef<Value *> inputs, Scope &scope) {
+  Vals inlineGraph(const OnnxGraph &graph, const Vals &inputs, Scope &outer) {
+    if (inputs.size() != graph.inputs.size())
+      fail({}, "the graph must have {0} inputs, but has {1}", inputs.size(),
+           graph.inputs.size());
+    Scope scope = outer.inner();
+    scope.outer = &outer;
+    for (auto [port, value] : llvm::zip(graph.inputs, inputs))
+      define(port.name, value, scope);
+    return import(graph, scope);
+  }
+
+  Vals inlineCall(const OnnxNode &call, const OnnxFunction &function,
+                  const Vals &inputs, Scope &scope) {
     inlinedNodes += function.nodes.size();
     if (scope.depth > maxCallDepth)
       fail({}, "functions call each other more than {0} deep", maxCallDepth);
@@ -182,17 +225,15 @@ private:
 
     scope.opset = function.opset.value_or(scope.opset);
     for (auto [position, name] : llvm::enumerate(function.inputs))
-      define(name, position < inputs.size() ? inputs[position] : nullptr,
+      define(name, position < inputs.size() ? inputs[position] : std::nullopt,
              scope);
     for (const OnnxNode &node : function.nodes)
       import(resolveReferences(node, call, function), scope);
-    std::vector<Value *> results;
-    for (auto [actual, formal] : llvm::zip(call.outputs, function.outputs)) {
-      results.push_back(actual.empty() ? nullptr : find(formal, scope));
-      if (!actual.empty() && !results.back())
-        fail({}, "output {0} is an input that the node leaves out",
-             plait::quoted(actual));
-    }
+    Vals results;
+    for (auto [actual, formal] : llvm::zip(call.outputs, function.outputs))
+      results.push_back(actual.empty()
+                            ? std::nullopt
+                            : std::optional(findOutput({formal}, scope)));
     return results;
   }
 

@@ -26,6 +26,10 @@ std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
                                        StringRef folder,
                                        const ImportOptions &options = {});
 
+/// A Markdown table of the operators that can be imported, and of the standard
+/// ones that cannot.
+std::string describeOnnxOperators();
+
 /// Reads a serialized `TensorProto`, and gives its name and value.
 std::pair<std::string, Tensor> readOnnxTensor(StringRef path);
 

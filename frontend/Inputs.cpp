@@ -124,9 +124,9 @@ private:
     if (!input.unsupportedType.empty())
       unsupported({}, "input {0} is {1}, which is not supported",
                   plait::quoted(input.name), input.unsupportedType);
-    if (!input.dtype)
+    if (!input.element)
       fail({}, "input {0} has no type", plait::quoted(input.name));
-    return *input.dtype;
+    return input.element->dtype;
   }
 
   Shape shapeOf(const OnnxPort &input) const {

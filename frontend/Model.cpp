@@ -15,8 +15,11 @@ std::string OnnxNode::qualifiedType() const {
 }
 
 Location OnnxNode::location() const {
-  bool goesByOutput = name.empty() && !outputs.empty();
-  return {.nodes = {{goesByOutput ? outputs[0] : name, qualifiedType()}}};
+  std::string title = name;
+  for (const std::string &output : outputs)
+    if (title.empty())
+      title = output;
+  return {.nodes = {{title, qualifiedType()}}};
 }
 
 const OnnxFunction *OnnxModel::findFunction(const OnnxNode &call) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/NarrowType.h"
 #include "ir/Tensor.h"
 
 #include <variant>
@@ -14,6 +15,8 @@ constexpr int64_t latestOpset = 27;
 /// A tensor, or why it cannot be read. That is an error only if it is used.
 struct OnnxTensor {
   std::variant<Tensor, Error> content;
+  const NarrowType *narrow = nullptr;
+
   const Tensor &get() const;
 };
 
@@ -23,7 +26,7 @@ struct OnnxGraph;
 struct AttributeReference {
   std::string name;
 };
-/// An attribute of a kind that no converter takes, such as "a sparse tensor".
+/// An attribute of a kind that no converter takes, such as "of type STRINGS".
 struct OtherAttribute {
   std::string kind;
 };
@@ -56,7 +59,7 @@ struct OnnxPort {
 
   std::string name;
   /// Absent if it is not declared, or if plait lacks it.
-  std::optional<DType> dtype;
+  std::optional<ElementType> element;
   /// The type's description, if plait lacks it.
   std::string unsupportedType;
   std::optional<std::vector<Dim>> shape;
@@ -99,19 +102,21 @@ OnnxModel readModelText(std::shared_ptr<const SourceFile> source,
 std::string folderOf(StringRef path);
 
 /// The element type with an ONNX type code or name. Throws if plait lacks it.
+ElementType elementOfCode(int64_t code);
+ElementType elementOfName(StringRef name);
+/// The same, refusing a narrow type.
 DType dtypeOfCode(int64_t code);
-DType dtypeOfName(StringRef name);
 
 /// What the ONNX standard says of an operator of the default domain.
 struct Schema {
   size_t maxInputs, maxOutputs;
   std::vector<std::string> attributes;
-  bool hasBody;
 };
 
-/// The first call of these two loads all of ONNX's schemas, so a model whose
-/// operators all have converters never calls them.
+/// The first call of these loads all of ONNX's schemas, so only errors and
+/// function bodies call them.
 std::optional<Schema> findSchema(StringRef type, int64_t opset);
+std::vector<std::string> standardOperators();
 /// The standard's definition of `node` by other operators, for these inputs.
 std::optional<OnnxFunction> standardBody(const OnnxNode &node, int64_t opset,
                                          ArrayRef<const Type *> inputs);

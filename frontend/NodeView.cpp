@@ -1,15 +1,15 @@
 #include "frontend/NodeView.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace plait::frontend {
 
-NodeView::NodeView(const OnnxNode &node, int64_t opset,
-                   std::vector<Value *> inputs, Builder &builder,
-                   const Facts &symbols)
+NodeView::NodeView(const OnnxNode &node, int64_t opset, Vals inputs,
+                   const Surroundings &around)
     : opset(opset), node(node), values(std::move(inputs)),
-      isRead(values.size()), builder(builder), symbols(symbols) {
+      isRead(values.size()), around(around) {
   // This was a hint for running in place.
   if (opset < 6)
     ignore({"consumed_inputs"});
@@ -19,7 +19,7 @@ std::optional<Val> NodeView::optionalInput(size_t position) {
   if (position >= values.size() || !values[position])
     return std::nullopt;
   isRead[position] = true;
-  return Val(builder, values[position]);
+  return values[position];
 }
 
 Val NodeView::input(size_t position) {
@@ -36,6 +36,30 @@ Val NodeView::input(size_t position, size_t minRank) {
   return value;
 }
 
+Val NodeView::inputOfRank(size_t position, size_t rank) {
+  Val value = input(position);
+  if (value.rank() != rank)
+    fail({}, "input {0} must have rank {1}, but is {2}",
+         plait::quoted(node.inputs[position]), rank, value.type());
+  return value;
+}
+
+Val NodeView::floatInput(size_t position, size_t minRank) {
+  Val value = input(position, minRank);
+  if (!isFloat(value.dtype()))
+    fail({}, "input {0} must hold floats, but is {1}",
+         plait::quoted(node.inputs[position]), value.type());
+  return value;
+}
+
+Val NodeView::scalarInput(size_t position) {
+  Val value = input(position);
+  if (Index count = value.type().elements(); count.isConstant() && count != 1)
+    fail({}, "input {0} must hold one element, but is {1}",
+         plait::quoted(node.inputs[position]), value.type());
+  return value.reshape({});
+}
+
 std::vector<Val> NodeView::inputs() {
   std::vector<Val> all = {input(0)};
   for (size_t position = 1; position < values.size(); ++position)
@@ -43,12 +67,26 @@ std::vector<Val> NodeView::inputs() {
   return all;
 }
 
+/// The options that would make `value` a constant.
+static std::string optionsThatFix(const Value *value) {
+  llvm::SetVector<const Value *> sources;
+  sources.insert(value);
+  std::string options;
+  for (size_t next = 0; next < sources.size(); ++next) {
+    const Value *source = sources[next];
+    if (const Node *producer = source->producer())
+      sources.insert(producer->operands().begin(), producer->operands().end());
+    else if (!source->constant)
+      options += " --bind " + plait::quoted(source->name);
+  }
+  return options.empty() ? "fix the model's sizes with --shape or --dim"
+                         : "fix the model's inputs with" + options;
+}
+
 void NodeView::refuseUnknownInput(Val input, StringRef known) const {
-  unsupported({},
-              "input {0} decides the shape of the result, so it must {1}; "
-              "--bind makes a model's input a constant, and --shape fixes its "
-              "sizes",
-              plait::quoted(input.value()->name), known);
+  unsupported(
+      {}, "input {0} is needed when compiling, so it must {1}; {2}",
+      plait::quoted(input.value()->name), known, optionsThatFix(input.value()));
 }
 
 std::vector<Index> NodeView::sizesOf(Val input) const {
@@ -107,6 +145,13 @@ int64_t NodeView::integer(StringRef name, std::optional<int64_t> fallback) {
   return value ? *value : *fallback;
 }
 
+int64_t NodeView::positive(StringRef name, std::optional<int64_t> fallback) {
+  int64_t value = integer(name, fallback);
+  if (value < 1)
+    fail({}, "the attribute '{0}' must be positive, but is {1}", name, value);
+  return value;
+}
+
 bool NodeView::flag(StringRef name, bool fallback) {
   return integer(name, fallback) != 0;
 }
@@ -152,8 +197,23 @@ std::vector<double> NodeView::reals(StringRef name) {
   return *find<std::vector<double>>(name, true, "a list of floats");
 }
 
-Tensor NodeView::tensor(StringRef name) {
-  return find<OnnxTensor>(name, true, "a tensor")->get();
+Val NodeView::tensor(StringRef name) {
+  const auto *tensor = find<OnnxTensor>(name, true, "a tensor");
+  return constant(tensor->get()).holding(tensor->narrow);
+}
+
+Vals NodeView::applyGraph(StringRef name, const Vals &inputs) {
+  return around.importGraph(
+      **find<std::shared_ptr<const OnnxGraph>>(name, true, "a graph"), inputs);
+}
+
+OnnxAttributes NodeView::forward(ArrayRef<StringRef> names) {
+  ignore(names);
+  OnnxAttributes attributes = node.attributes;
+  std::erase_if(attributes, [&](const auto &entry) {
+    return !llvm::is_contained(names, entry.first);
+  });
+  return attributes;
 }
 
 std::optional<std::vector<Index>>
@@ -170,23 +230,35 @@ void NodeView::ignore(ArrayRef<StringRef> names) {
 }
 
 Val NodeView::constant(Tensor tensor) const {
-  return {builder, builder.constant(std::move(tensor))};
+  return {around.builder, around.builder.constant(std::move(tensor))};
 }
 
 Val NodeView::sizes(std::vector<Index> values, Shape shape) const {
-  return {builder, builder.indices(std::move(values), std::move(shape))};
+  return {around.builder,
+          around.builder.indices(std::move(values), std::move(shape))};
 }
 
 Val NodeView::iota(const Index &count) const {
-  return {builder,
-          builder.op("iota", {}, {{"shape", Shape{count}}, {"axis", Index()}})};
+  return {around.builder,
+          around.builder.op("iota", {},
+                            {{"shape", Shape{count}}, {"axis", Index()}})};
+}
+
+Val NodeView::standard(StringRef type, const Vals &inputs,
+                       OnnxAttributes attributes) const {
+  OnnxNode inner{.type = type.str(),
+                 .outputs = {"result"},
+                 .attributes = std::move(attributes)};
+  for (const std::optional<Val> &input : inputs)
+    inner.inputs.push_back(input ? input->value()->name : "");
+  return *around.importNode(inner, inputs).front();
 }
 
 Facts NodeView::facts() const {
-  Facts facts = symbols;
-  for (const Value *value : values)
+  Facts facts = around.symbols;
+  for (const std::optional<Val> &value : values)
     if (value)
-      for (const Index &dim : value->type.shape)
+      for (const Index &dim : value->shape())
         if (!facts.proves(dim))
           facts.assume(dim);
   return facts;
@@ -196,9 +268,9 @@ bool NodeView::wantsOutput(size_t position) const {
   return position < node.outputs.size() && !node.outputs[position].empty();
 }
 
-std::vector<Value *> NodeView::finish() {
+Vals NodeView::finish() {
   auto refuse = [&](const std::string &what) {
-    if (std::optional<Schema> schema = findSchema(node.type, opset))
+    if (std::optional<Schema> schema = findSchema(node.qualifiedType(), opset))
       checkAgainst(*schema, node, opset);
     unsupported({}, "{0} is not supported", what);
   };
@@ -209,8 +281,9 @@ std::vector<Value *> NodeView::finish() {
     if (values[position] && !isRead[position])
       refuse(format("input {0}, {1},", position,
                     plait::quoted(node.inputs[position])));
-  for (size_t position = results.size(); position < outputCount(); ++position)
-    if (wantsOutput(position))
+  for (size_t position = 0; position < outputCount(); ++position)
+    if (wantsOutput(position) &&
+        (position >= results.size() || !results[position]))
       refuse(format("output {0}, {1},", position,
                     plait::quoted(node.outputs[position])));
   return std::move(results);
@@ -231,6 +304,13 @@ void checkAgainst(const Schema &schema, const OnnxNode &node, int64_t opset) {
          node.outputs.size(), node.type, schema.maxOutputs, opset);
 }
 
+Index divideEvenly(const Index &size, const Index &parts) {
+  if (size.isConstant() && parts.isConstant() &&
+      (parts == 0 || size % parts != 0))
+    fail({}, "a size of {0} does not divide into {1} equal parts", size, parts);
+  return size / parts;
+}
+
 size_t resolveAxis(int64_t axis, size_t rank) {
   auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count)
@@ -248,23 +328,6 @@ std::vector<int64_t> resolveAxes(ArrayRef<Index> axes, size_t rank) {
       fail({}, "the axes {0} name axis {1} twice", str(axes), resolved.back());
   }
   return resolved;
-}
-
-const Converter *findConverter(StringRef type, int64_t opset) {
-  static const std::multimap<StringRef, Converter> table = [] {
-    std::multimap<StringRef, Converter> rows;
-    for (auto family :
-         {elementwiseConverters, shapeConverters, movementConverters,
-          reductionConverters, normalizationConverters, contractionConverters,
-          poolingConverters, resizeConverters})
-      for (const Converter &row : family())
-        rows.emplace(row.type, row);
-    return rows;
-  }();
-  for (const auto &[name, row] : llvm::make_range(table.equal_range(type)))
-    if (row.since <= opset && opset <= row.until)
-      return &row;
-  return nullptr;
 }
 
 } // namespace plait::frontend

@@ -1,6 +1,6 @@
 #include "frontend/Support.h"
 
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -16,12 +16,10 @@ static void checkOpset(int64_t opset) {
 }
 
 static bool isSupported(const OnnxNode &node, int64_t opset) {
-  if (!node.domain.empty())
-    return false;
-  if (findConverter(node.type, opset))
+  if (findConverter(node.qualifiedType(), opset))
     return true;
-  if (std::optional<Schema> schema = findSchema(node.type, opset))
-    return schema->hasBody;
+  if (!node.domain.empty() || findSchema(node.type, opset))
+    return false;
   for (int64_t later = opset + 1; later <= latestOpset; ++later)
     if (findSchema(node.type, later))
       fail(node.location(), "{0} came with opset {1}, but the model uses {2}",
@@ -103,15 +101,6 @@ void checkOperators(const OnnxModel &model) {
                 format("the model has {0} unsupported operator{1}:{2}", count,
                        count == 1 ? "" : "s", survey.describe()),
                 survey.kind());
-}
-
-void checkOperators(const OnnxFunction &body, int64_t opset) {
-  OnnxModel none;
-  Survey survey(none);
-  survey.run(body.nodes, body.opset.value_or(opset));
-  if (!survey.missing.empty())
-    unsupported({}, "ONNX defines this operator by unsupported ones: {0}",
-                llvm::join(llvm::make_first_range(survey.missing), ", "));
 }
 
 } // namespace plait::frontend

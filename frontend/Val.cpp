@@ -8,6 +8,12 @@
 
 namespace plait::frontend {
 
+Val Val::holding(const NarrowType *type) const {
+  Val copy = *this;
+  copy.narrow = type;
+  return copy;
+}
+
 Val Val::op(StringRef name, ArrayRef<Val> others, Attributes attributes) const {
   std::vector<Value *> operands = {held};
   for (const Val &other : others)
@@ -24,6 +30,19 @@ Val Val::likeSize(const Index &size) const {
   return Val(*builder, builder->indices({size}, {})).cast(dtype());
 }
 
+Val Val::likeList(ArrayRef<double> numbers) const {
+  Tensor tensor = Tensor::allocate(dtype(), {std::ssize(numbers)});
+  for (auto [position, number] : llvm::enumerate(numbers))
+    tensor.set(position, Scalar::fromDouble(dtype(), number));
+  return {*builder, builder->constant(std::move(tensor))};
+}
+
+Val Val::positions(size_t axis) const {
+  Shape line = replaced(Shape(rank(), 1), axis, dim(axis));
+  return {*builder,
+          builder->op("iota", {}, {{"shape", line}, {"axis", Index(axis)}})};
+}
+
 Val Val::cast(DType to) const { return {*builder, builder->cast(held, to)}; }
 
 Val Val::widen() const { return cast(accumulatorOf(dtype())); }
@@ -37,6 +56,8 @@ Val Val::transpose(ArrayRef<int64_t> permutation) const {
 }
 
 Val Val::expand(const Shape &to) const {
+  if (to.size() < rank())
+    fail({}, "{0} does not broadcast to {1}", type(), str(to));
   Shape from = shape();
   from.insert(from.begin(), to.size() - rank(), 1);
   Val raised = reshape(from);
@@ -52,6 +73,25 @@ Val Val::slice(const Shape &starts, const Shape &steps, const Shape &to) const {
 Val Val::sliceAxis(size_t axis, const Index &start, const Index &count) const {
   return slice(replaced(Shape(rank(), 0), axis, start), Shape(rank(), 1),
                replaced(shape(), axis, count));
+}
+
+Val Val::at(size_t axis, const Index &position) const {
+  Shape rest = shape();
+  rest.erase(rest.begin() + axis);
+  return sliceAxis(axis, position, 1).reshape(rest);
+}
+
+Val Val::fitAxis(size_t axis, const Index &size) const {
+  Index kept = min(size, dim(axis));
+  Shape zeros(rank(), 0);
+  return sliceAxis(axis, 0, kept)
+      .padZeros(zeros, replaced(zeros, axis, size - kept));
+}
+
+Val Val::insertAxis(size_t axis) const {
+  Shape raised = shape();
+  raised.insert(raised.begin() + axis, 1);
+  return reshape(raised);
 }
 
 Val Val::padZeros(const Shape &before, const Shape &after) const {
@@ -109,6 +149,37 @@ Val Val::rearrange(const Shape &parts,
   return reshape(split).transpose(order).reshape(merged);
 }
 
+Val Val::take(size_t axis, Val indices) const {
+  return op("take", indices, {{"axis", Index(axis)}});
+}
+
+Val Val::gather(size_t axis, Val indices) const {
+  return op("gather", indices, {{"axis", Index(axis)}});
+}
+
+/// The attribute that gives `count` axes the operands from `firstOperand` on.
+static Shape numberTables(size_t rank, size_t firstAxis, size_t count,
+                          size_t firstOperand) {
+  Shape numbers(rank, 0);
+  for (size_t table = 0; table < count; ++table)
+    numbers[firstAxis + table] = firstOperand + table;
+  return numbers;
+}
+
+Val Val::pick(size_t firstAxis, ArrayRef<Val> tables) const {
+  return op("pick", tables,
+            {{"tables", numberTables(rank(), firstAxis, tables.size(), 1)}});
+}
+
+Val Val::scatter(size_t firstAxis, ArrayRef<Val> tables, Val updates,
+                 StringRef reducer) const {
+  std::vector<Val> operands = {updates};
+  llvm::append_range(operands, tables);
+  return op("scatter", operands,
+            {{"tables", numberTables(rank(), firstAxis, tables.size(), 2)},
+             {"reducer", reducer.str()}});
+}
+
 Val Val::reduce(StringRef reducer, ArrayRef<int64_t> axes) const {
   if (axes.empty())
     return *this;
@@ -131,6 +202,24 @@ Val Val::divideBySize(const Index &size) const {
   if (size.isConstant())
     return *this * (1.0 / static_cast<double>(size.constantTerm()));
   return *this / likeSize(size);
+}
+
+Val concatenate(ArrayRef<Val> parts, size_t axis) {
+  if (parts.size() == 1)
+    return parts[0];
+  if (parts.size() <= maxSelectChain)
+    return parts[0].op("concat", parts.drop_front(), {{"axis", Index(axis)}});
+  size_t half = parts.size() / 2;
+  return concatenate({concatenate(parts.take_front(half), axis),
+                      concatenate(parts.drop_front(half), axis)},
+                     axis);
+}
+
+Val stack(ArrayRef<Val> parts, size_t axis) {
+  std::vector<Val> raised;
+  for (const Val &part : parts)
+    raised.push_back(part.insertAxis(axis));
+  return concatenate(raised, axis);
 }
 
 /// `operand` as a value, of the type of `other` if it is a number.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/NarrowType.h"
 #include "ir/graph/Builder.h"
 
 namespace plait::frontend {
@@ -18,12 +19,23 @@ public:
   size_t rank() const { return held->type.rank(); }
   const Index &dim(size_t axis) const { return held->type.shape[axis]; }
 
+  /// What the elements stand for. No result of an operation is narrow.
+  ElementType element() const {
+    return narrow ? ElementType(*narrow) : dtype();
+  }
+  /// The same bytes, as elements of `type` or, if that is null, as integers.
+  Val holding(const NarrowType *type) const;
+
   /// The core operator `name` of this value and `others`.
   Val op(StringRef name, ArrayRef<Val> others = {},
          Attributes attributes = {}) const;
   /// Scalars of this value's element type.
   Val like(double number) const;
   Val likeSize(const Index &size) const;
+  /// A list of numbers of this value's element type.
+  Val likeList(ArrayRef<double> numbers) const;
+  /// The `i64` positions along `axis`, which broadcast to this value.
+  Val positions(size_t axis) const;
 
   /// These give the value itself where they would change nothing.
   Val cast(DType to) const;
@@ -35,6 +47,11 @@ public:
   Val expand(const Shape &to) const;
   Val slice(const Shape &starts, const Shape &steps, const Shape &to) const;
   Val sliceAxis(size_t axis, const Index &start, const Index &count) const;
+  /// The elements at `position` of `axis`, without that axis.
+  Val at(size_t axis, const Index &position) const;
+  /// Cuts `axis` to `size`, or fills it up with zeros.
+  Val fitAxis(size_t axis, const Index &size) const;
+  Val insertAxis(size_t axis) const;
   Val padZeros(const Shape &before, const Shape &after) const;
   /// Repeats each axis as a whole, or each of its elements in place.
   Val repeat(const Shape &counts, bool eachElement) const;
@@ -46,6 +63,16 @@ public:
   Val rearrange(const Shape &parts,
                 ArrayRef<std::vector<int64_t>> groups) const;
 
+  /// Looks up elements by positions that depend on data. `take` has a list of
+  /// them and `gather` any tensor. `pick` has a tensor of this rank for each
+  /// axis from `firstAxis` on, and they broadcast with the other axes.
+  Val take(size_t axis, Val indices) const;
+  Val gather(size_t axis, Val indices) const;
+  Val pick(size_t firstAxis, ArrayRef<Val> tables) const;
+  /// Stores or combines `updates` at the places that `pick` would read.
+  Val scatter(size_t firstAxis, ArrayRef<Val> tables, Val updates,
+              StringRef reducer = "none") const;
+
   /// These keep the reduced axes as 1.
   Val reduce(StringRef reducer, ArrayRef<int64_t> axes) const;
   Val mean(ArrayRef<int64_t> axes) const;
@@ -55,7 +82,15 @@ public:
 private:
   Builder *builder;
   Value *held;
+  const NarrowType *narrow = nullptr;
 };
+
+/// The inputs or outputs of a node. One that is left out is absent.
+using Vals = std::vector<std::optional<Val>>;
+
+Val concatenate(ArrayRef<Val> parts, size_t axis);
+/// Joins values of one shape along a new axis.
+Val stack(ArrayRef<Val> parts, size_t axis);
 
 /// A value or a number, on either side of an operator.
 struct Operand {
@@ -89,6 +124,23 @@ inline Val operator<(const Operand &lhs, const Operand &rhs) {
 }
 inline Val operator>(const Operand &lhs, const Operand &rhs) {
   return apply("gt", lhs, rhs);
+}
+inline Val operator<=(const Operand &lhs, const Operand &rhs) {
+  return apply("le", lhs, rhs);
+}
+inline Val operator>=(const Operand &lhs, const Operand &rhs) {
+  return apply("ge", lhs, rhs);
+}
+inline Val equals(const Operand &lhs, const Operand &rhs) {
+  return apply("eq", lhs, rhs);
+}
+inline Val operator&(Val lhs, Val rhs) { return lhs.op("and", rhs); }
+inline Val operator|(Val lhs, Val rhs) { return lhs.op("or", rhs); }
+inline Val operator-(Val value) { return value.op("neg"); }
+
+/// Joins `next` to a running result by the operator `op`, or starts with it.
+inline void accumulate(std::optional<Val> &result, StringRef op, Val next) {
+  result = result ? result->op(op, next) : next;
 }
 
 inline Shape toShape(ArrayRef<int64_t> values) {

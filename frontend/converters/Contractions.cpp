@@ -50,20 +50,6 @@ static void convertGemm(NodeView &node) {
   node.yield(sum);
 }
 
-static Window windowOf(NodeView &node, const Val &x, const Val &weights) {
-  if (weights.rank() != x.rank())
-    fail({}, "the input {0} and the weights {1} differ in rank", x.type(),
-         weights.type());
-  ArrayRef<Index> sizes = ArrayRef(weights.shape()).drop_front(2);
-  if (node.has("kernel_shape")) {
-    Shape stated = toShape(node.integers("kernel_shape", sizes.size(), 1));
-    if (!sizes.equals(stated) && weights.type().staticShape())
-      fail({}, "the attribute 'kernel_shape' is {0}, but the weights are {1}",
-           str(stated), weights.type());
-  }
-  return Window(node, sizes);
-}
-
 static Val convolve(Val x, Val weights, const Window &window, int64_t groups) {
   Attributes attributes = window.attributes(0);
   attributes["groups"] = Index(groups);
@@ -83,7 +69,7 @@ static Val addBias(NodeView &node, Val y) {
 
 static void convertConv(NodeView &node) {
   Val x = node.input(0, 3), weights = node.input(1);
-  Window window = windowOf(node, x, weights);
+  Window window = Window::ofWeights(node, x, weights);
   window.padFor(x, node.facts());
   node.yield(
       addBias(node, convolve(x, weights, window, node.integer("group", 1))));
@@ -175,7 +161,7 @@ static Val interleavePhases(Val y, ArrayRef<int64_t> strides, int64_t groups,
 /// 1, and no product with an inserted zero of the input is computed.
 static void convertConvTranspose(NodeView &node) {
   Val x = node.input(0, 3), weights = node.input(1);
-  Window window = windowOf(node, x, weights);
+  Window window = Window::ofWeights(node, x, weights);
   int64_t groups = node.integer("group", 1);
   if (groups < 1 ||
       (weights.dim(0).isConstant() && weights.dim(0) % groups != 0))
@@ -201,10 +187,43 @@ static void convertConvTranspose(NodeView &node) {
   node.yield(addBias(node, y.slice(starts, Shape(y.rank(), 1), sizes)));
 }
 
+/// Gaussian elimination with partial pivoting, one column at a time.
+static void convertDet(NodeView &node) {
+  constexpr int64_t maxOrder = 64;
+  Val x = node.floatInput(0, 2), rest = x.widen();
+  size_t rows = x.rank() - 2, columns = rows + 1;
+  int64_t order = x.dim(rows).asConstant().value_or(maxOrder + 1);
+  if (order > maxOrder)
+    unsupported({}, "the matrices {0} must have a constant size of {1} at most",
+                x.type(), maxOrder);
+  if (x.dim(columns) != order)
+    fail({}, "the matrices {0} must be square", x.type());
+
+  Shape batch = ArrayRef(x.shape()).drop_back(2);
+  Val determinant = rest.like(1).expand(batch);
+  for (int64_t left = order - 1; left >= 0; --left) {
+    Val best = rest.sliceAxis(columns, 0, 1)
+                   .op("abs")
+                   .op("arg_reduce", {}, {{"axis", Index(rows)}});
+    Val row = rest.pick(rows, best), pivot = row.sliceAxis(columns, 0, 1);
+    Val negated = -pivot;
+    determinant = determinant * select(best > 0, negated, pivot).reshape(batch);
+    Val isBest = equals(rest.positions(rows), best);
+    rest = select(isBest, rest.sliceAxis(rows, 0, 1), rest)
+               .sliceAxis(rows, 1, left);
+    Val divisor = select(equals(pivot, 0), 1, pivot);
+    Val factors = rest.sliceAxis(columns, 0, 1) / divisor;
+    rest = (rest - factors * row).sliceAxis(columns, 1, left);
+  }
+  node.yield(determinant.cast(x.dtype()));
+}
+
 std::vector<Converter> contractionConverters() {
   return {
+      {"CausalConvWithState", 27},
       {"Conv", 1, convertConv},
       {"ConvTranspose", 1, convertConvTranspose},
+      {"Det", 11, convertDet},
       {"Gemm", 1, convertGemm},
       {"MatMul", 1, convertMatMul},
   };

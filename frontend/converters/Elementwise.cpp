@@ -1,25 +1,10 @@
-#include "frontend/NodeView.h"
+#include "frontend/converters/Casts.h"
+#include "frontend/converters/Formula.h"
 
 #include <cmath>
 #include <numbers>
 
 namespace plait::frontend {
-
-using Convert = std::function<void(NodeView &)>;
-
-static Convert unary(StringRef op) {
-  return [op](NodeView &node) { node.yield(node.input(0).op(op)); };
-}
-
-/// A function of floats. Narrow ones are rounded once, at the end.
-static Convert formula(Val (*compute)(NodeView &, Val)) {
-  return [compute](NodeView &node) {
-    Val x = node.input(0);
-    if (!isFloat(x.dtype()))
-      fail({}, "the input must hold floats, but is {0}", x.type());
-    node.yield(compute(node, x.widen()).cast(x.dtype()));
-  };
-}
 
 /// Before opset 7, attributes say where the second operand lines up.
 static std::pair<Val, Val> operandsOf(NodeView &node) {
@@ -100,16 +85,15 @@ static void convertSign(NodeView &node) {
 }
 
 static void convertIsNaN(NodeView &node) {
-  node.yield(node.input(0).op("ne", node.input(0)));
+  Val x = decode(node.input(0));
+  node.yield(x.op("ne", x));
 }
 
 static void convertIsInf(NodeView &node) {
-  Val x = node.input(0);
-  Val above =
-      apply("eq", x, node.flag("detect_positive", true) ? INFINITY : NAN);
-  Val below =
-      apply("eq", x, node.flag("detect_negative", true) ? -INFINITY : NAN);
-  node.yield(above.op("or", below));
+  Val x = decode(node.input(0));
+  Val above = equals(x, node.flag("detect_positive", true) ? INFINITY : NAN);
+  Val below = equals(x, node.flag("detect_negative", true) ? -INFINITY : NAN);
+  node.yield(above | below);
 }
 
 static Val leak(Val x, const Operand &slope) {
@@ -167,7 +151,7 @@ static Val thresholdedRelu(NodeView &node, Val x) {
 
 /// In this form the exponential cannot overflow.
 static Val softplus(NodeView &, Val x) {
-  Val excess = (x.op("abs").op("neg").op("exp") + 1).op("log");
+  Val excess = logOnePlus((-x.op("abs")).op("exp"));
   return x.op("relu") + excess;
 }
 
@@ -183,52 +167,47 @@ static Val gelu(NodeView &node, Val x) {
 
 static Val reciprocal(NodeView &, Val x) { return 1 / x; }
 
-static Val tan(NodeView &, Val x) {
-  Val sine = x.op("sin");
-  return sine / x.op("cos");
+static Val swish(NodeView &node, Val x) {
+  return x * (x * node.real("alpha", 1)).op("sigmoid");
 }
 
-static Val cosh(NodeView &, Val x) {
-  Val growth = x.op("abs").op("exp");
-  return (growth + 1 / growth) * 0.5;
+static Val mish(NodeView &node, Val x) {
+  return x * softplus(node, x).op("tanh");
 }
 
-/// A difference of exponentials would cancel near zero.
-static Val sinh(NodeView &node, Val x) {
-  Val ratio = x.op("tanh");
-  return ratio * cosh(node, x);
+static Val affine(NodeView &node, Val x) {
+  return x * node.real("alpha", 1) + node.real("beta", 0);
 }
 
-static void castTo(NodeView &node, DType dtype) {
-  // These two concern only the 8-bit floats.
-  node.ignore({"saturate", "round_mode"});
-  node.yield(node.input(0).cast(dtype));
+static Val imageScaler(NodeView &node, Val x) {
+  Val scaled = x * node.real("scale", 1);
+  return scaled + x.likeList(node.reals("bias")).alignAt(1, x.rank());
 }
 
-static void convertCast(NodeView &node) {
-  castTo(node, node.opset < 6 ? dtypeOfName(node.text("to"))
-                              : dtypeOfCode(node.integer("to")));
-}
-
-static void convertCastLike(NodeView &node) {
-  castTo(node, node.input(1).dtype());
+/// A factor of 2 to the width or more wraps to 0, and so does the result.
+static void convertBitShift(NodeView &node) {
+  Val x = node.input(0);
+  if (!isUnsigned(x.dtype()))
+    fail({}, "the input must hold unsigned integers, but is {0}", x.type());
+  node.text("direction");
+  Val factor = apply("pow", 2, node.input(1));
+  node.yield(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT"
+                 ? x * factor
+                 : x / factor);
 }
 
 static void convertIdentity(NodeView &node) { node.yield(node.input(0)); }
 
-static bool isZero(const Val &scalar) {
-  const std::optional<Tensor> &tensor = scalar.value()->constant;
-  return tensor && tensor->elements() == 1 && tensor->at(0).toDouble() == 0;
-}
-
 static void convertDropout(NodeView &node) {
   node.ignore({"is_test", "ratio", "seed"});
   Val x = node.input(0);
-  std::optional<Val> ratio = node.optionalInput(1);
-  std::optional<Val> training = node.optionalInput(2);
-  if (training && !isZero(*training) && !(ratio && isZero(*ratio)))
+  auto isZero = [&](size_t position) {
+    return node.realsOf(node.scalarInput(position))[0] == 0;
+  };
+  bool hasRatio = node.optionalInput(1).has_value();
+  if (node.optionalInput(2) && !isZero(2) && !(hasRatio && isZero(1)))
     unsupported({}, "random dropout is not supported, so training_mode must "
-                    "be the constant false");
+                    "be false");
   node.yield(x);
   if (node.wantsOutput(1))
     node.yield(x.like(1)
@@ -237,21 +216,20 @@ static void convertDropout(NodeView &node) {
 }
 
 std::vector<Converter> elementwiseConverters() {
+  using enum Converter::Narrow;
   return {
       {"Abs", 1, unary("abs")},
       {"Add", 1, binary("add")},
+      {"Affine", 1, formula(affine)},
       {"And", 1, binary("and")},
+      {"BitShift", 11, convertBitShift},
       {"BitwiseAnd", 18, binary("and")},
       {"BitwiseNot", 18, unary("not")},
       {"BitwiseOr", 18, binary("or")},
       {"BitwiseXor", 18, binary("xor")},
-      {"Cast", 1, convertCast},
-      {"CastLike", 15, convertCastLike},
       {"Ceil", 1, unary("ceil")},
       {"Celu", 12, formula(celu)},
       {"Clip", 1, convertClip},
-      {"Cos", 7, unary("cos")},
-      {"Cosh", 9, formula(cosh)},
       {"Div", 1, convertDiv},
       {"Dropout", 1, convertDropout},
       {"Elu", 1, formula(elu)},
@@ -264,9 +242,10 @@ std::vector<Converter> elementwiseConverters() {
       {"GreaterOrEqual", 12, binary("ge")},
       {"HardSigmoid", 1, formula(hardSigmoid)},
       {"HardSwish", 14, formula(hardSwish)},
-      {"Identity", 1, convertIdentity},
-      {"IsInf", 10, convertIsInf},
-      {"IsNaN", 9, convertIsNaN},
+      {"Identity", 1, convertIdentity, Moved},
+      {"ImageScaler", 1, formula(imageScaler)},
+      {"IsInf", 10, convertIsInf, Handled},
+      {"IsNaN", 9, convertIsNaN, Handled},
       {"LeakyRelu", 1, formula(leakyRelu)},
       {"Less", 1, binary("lt")},
       {"LessOrEqual", 12, binary("le")},
@@ -274,6 +253,7 @@ std::vector<Converter> elementwiseConverters() {
       {"Max", 1, variadic("max")},
       {"Mean", 1, convertMean},
       {"Min", 1, variadic("min")},
+      {"Mish", 18, formula(mish)},
       {"Mod", 10, convertMod},
       {"Mul", 1, binary("mul")},
       {"Neg", 1, unary("neg")},
@@ -285,18 +265,16 @@ std::vector<Converter> elementwiseConverters() {
       {"Relu", 1, unary("relu")},
       {"Round", 11, unary("round")},
       {"Selu", 1, formula(selu)},
+      {"Shrink", 9},
       {"Sigmoid", 1, unary("sigmoid")},
       {"Sign", 9, convertSign},
-      {"Sin", 7, unary("sin")},
-      {"Sinh", 9, formula(sinh)},
       {"Softplus", 1, formula(softplus)},
       {"Softsign", 1, formula(softsign)},
       {"Sqrt", 1, unary("sqrt")},
       {"Sub", 1, binary("sub")},
       {"Sum", 1, variadic("add")},
-      {"Tan", 7, formula(tan)},
-      {"Tanh", 1, unary("tanh")},
-      {"ThresholdedRelu", 10, formula(thresholdedRelu)},
+      {"Swish", 24, formula(swish)},
+      {"ThresholdedRelu", 1, formula(thresholdedRelu)},
       {"Where", 9, convertWhere},
       {"Xor", 1, binary("xor")},
   };

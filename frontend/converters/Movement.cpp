@@ -1,4 +1,4 @@
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
 #include "ir/ops/Rule.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -31,22 +31,18 @@ static void convertExpand(NodeView &node) {
 
 static void convertTile(NodeView &node) {
   Val x = node.input(0);
-  Shape repeats = node.sizesOf(node.input(1));
+  Shape repeats;
+  if (node.opset < 6) {
+    int64_t axis = node.integersOf(node.scalarInput(2).cast(DType::I64))[0];
+    repeats = replaced(Shape(x.rank(), 1), resolveAxis(axis, x.rank()),
+                       node.sizesOf(node.scalarInput(1).cast(DType::I64))[0]);
+  } else {
+    repeats = node.sizesOf(node.input(1));
+  }
   if (repeats.size() != x.rank())
     fail({}, "the repeats {0} must have one entry for each axis of {1}",
          str(repeats), x.type());
   node.yield(x.repeat(repeats, /*eachElement=*/false));
-}
-
-static Val concatenate(ArrayRef<Val> parts, size_t axis) {
-  if (parts.size() == 1)
-    return parts[0];
-  if (parts.size() <= maxSelectChain)
-    return parts[0].op("concat", parts.drop_front(), {{"axis", Index(axis)}});
-  size_t half = parts.size() / 2;
-  return concatenate({concatenate(parts.take_front(half), axis),
-                      concatenate(parts.drop_front(half), axis)},
-                     axis);
 }
 
 static void convertConcat(NodeView &node) {
@@ -58,7 +54,9 @@ static void convertConcat(NodeView &node) {
 
 static Shape splitSizes(NodeView &node, const Index &dim) {
   bool isInput = node.opset == 1 && node.optionalInput(1);
-  std::optional<Shape> given = node.list("split", 1, isInput ? 1 : 13);
+  std::optional<Shape> given =
+      isInput ? node.sizesOf(node.input(1).cast(DType::I64))
+              : node.list("split", 1, 13);
   if (given && !given->empty())
     return *given;
   auto count = static_cast<int64_t>(node.outputCount());
@@ -146,12 +144,6 @@ static void convertSlice(NodeView &node) {
   node.yield(x.slice(starts, steps, shape));
 }
 
-static void convertGather(NodeView &node) {
-  Val x = node.input(0);
-  Index axis = resolveAxis(node.integer("axis", 0), x.rank());
-  node.yield(x.op("gather", node.input(1), {{"axis", axis}}));
-}
-
 static std::pair<Shape, Shape> padsOf(NodeView &node, size_t rank) {
   Shape pads =
       node.opset >= 11
@@ -197,25 +189,9 @@ static void convertPad(NodeView &node) {
   node.yield(x);
 }
 
-static Index blockSizeOf(NodeView &node) {
-  int64_t block = node.integer("blocksize");
-  if (block < 1)
-    fail({}, "the block size must be positive, but is {0}", block);
-  if (node.input(0).rank() != 4)
-    fail({}, "the input must have rank 4, but is {0}", node.input(0).type());
-  return block;
-}
-
-/// The quotient, unless it provably leaves a remainder.
-static Index divideEvenly(const Index &dim, const Index &parts) {
-  if (dim.isConstant() && dim % parts != 0)
-    fail({}, "a size of {0} does not divide into blocks of {1}", dim, parts);
-  return dim / parts;
-}
-
 static void convertDepthToSpace(NodeView &node) {
-  Val x = node.input(0);
-  Index block = blockSizeOf(node);
+  Val x = node.inputOfRank(0, 4);
+  Index block = node.positive("blocksize");
   Index depth = divideEvenly(x.dim(1), block * block);
   if (node.choice("mode", {"DCR", "CRD"}) == "DCR")
     node.yield(x.rearrange({x.dim(0), block, block, depth, x.dim(2), x.dim(3)},
@@ -226,25 +202,26 @@ static void convertDepthToSpace(NodeView &node) {
 }
 
 static void convertSpaceToDepth(NodeView &node) {
-  Val x = node.input(0);
-  Index block = blockSizeOf(node);
+  Val x = node.inputOfRank(0, 4);
+  Index block = node.positive("blocksize");
   node.yield(x.rearrange({x.dim(0), x.dim(1), divideEvenly(x.dim(2), block),
                           block, divideEvenly(x.dim(3), block), block},
                          {{0}, {3, 5, 1}, {2}, {4}}));
 }
 
 std::vector<Converter> movementConverters() {
+  using enum Converter::Narrow;
   return {
+      {"CenterCropPad", 18},
       {"Concat", 1, convertConcat},
       {"DepthToSpace", 1, convertDepthToSpace},
       {"Expand", 8, convertExpand},
-      {"Gather", 1, convertGather},
-      {"Pad", 1, convertPad},
+      {"Pad", 1, convertPad, Moved},
       {"Slice", 1, convertSlice},
       {"SpaceToDepth", 1, convertSpaceToDepth},
       {"Split", 1, convertSplit},
-      {"Tile", 6, convertTile},
-      {"Transpose", 1, convertTranspose},
+      {"Tile", 1, convertTile},
+      {"Transpose", 1, convertTranspose, Moved},
   };
 }
 

@@ -1,4 +1,4 @@
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
 #include "ir/ops/Rule.h"
 
 namespace plait::frontend {
@@ -135,15 +135,13 @@ static void convertLpNormalization(NodeView &node) {
     fail({}, "the attribute 'p' must be 1 or 2, but is {0}", order);
   Val norm = order == 1 ? x.op("abs").reduce("sum", axis)
                         : (x * x).reduce("sum", axis).op("sqrt");
-  Val divisor = select(apply("eq", norm, 0), 1, norm);
+  Val divisor = select(equals(norm, 0), 1, norm);
   node.yield((x / divisor).cast(node.input(0).dtype()));
 }
 
 static void convertLRN(NodeView &node) {
   Val x = node.input(0, 2).widen();
-  int64_t size = node.integer("size");
-  if (size < 1)
-    fail({}, "the attribute 'size' must be positive, but is {0}", size);
+  int64_t size = node.positive("size");
   Shape ones(x.rank(), 1), zeros(x.rank(), 0);
   Val energy = (x * x).op("pool", {},
                           {{"reducer", "sum"},
@@ -164,8 +162,9 @@ std::vector<Converter> normalizationConverters() {
       {"GroupNormalization", 18, convertGroupNormalization},
       {"InstanceNormalization", 1, convertInstanceNormalization},
       {"LRN", 1, convertLRN},
-      {"LayerNormalization", 17, convertLayerNormalization},
+      {"LayerNormalization", 1, convertLayerNormalization},
       {"LpNormalization", 1, convertLpNormalization},
+      {"MeanVarianceNormalization", 9},
       {"RMSNormalization", 23, convertRMSNormalization},
   };
 }

@@ -45,7 +45,7 @@ public:
       }
       Val cells = slide(sums.like(1).expand({dim}), "sum", line, 0)
                       .alignAt(position + 2, x.rank());
-      varying = varying ? *varying * cells : cells;
+      accumulate(varying, "mul", cells);
     }
     if (!varying)
       return sums.divideBySize(uniform);
@@ -54,14 +54,41 @@ public:
     return sums * (1 / *varying);
   }
 
-  const Val x;
+  /// The position in all of `x` of the first element of each window that equals
+  /// `peaks`. Either the first or the last spatial axis counts fastest.
+  Val locate(const NodeView &node, Val peaks, bool isColumnMajor) const {
+    Shape sizes = ArrayRef(x.shape()).drop_front(2);
+    Shape counts = ArrayRef(peaks.shape()).drop_front(2);
+    Val rowMajor = node.sizes({0}, {}), stated = rowMajor;
+    std::optional<Val> isInside;
+    for (auto [axis, size] : llvm::enumerate(sizes)) {
+      Val place = window.positions(node, counts, axis);
+      Val held = clamp(place, 0, place.likeSize(size - 1));
+      accumulate(isInside, "and", equals(place, held));
+      rowMajor = rowMajor * held.likeSize(size) + held;
+      stated = !isColumnMajor
+                   ? rowMajor
+                   : stated + held * held.likeSize(product(
+                                         ArrayRef(sizes).take_front(axis)));
+    }
+    Index planes = x.dim(0) * x.dim(1);
+    Val cells = x.reshape({planes, product(sizes)}).gather(1, rowMajor);
+    Val isPeak = equals(cells, peaks.reshape({planes, 1, product(counts)}));
+    Val isFound = (isPeak | cells.op("ne", cells)) & *isInside;
+    Val first =
+        isFound.cast(DType::I32).op("arg_reduce", {}, {{"axis", Index(1)}});
+    Val plane = first.positions(0) * first.likeSize(product(sizes));
+    return (stated.insertAxis(0).pick(1, first) + plane).reshape(peaks.shape());
+  }
 
-private:
   static Shape sizesOf(NodeView &node, size_t rank) {
     node.integers("kernel_shape");
     return toShape(node.integers("kernel_shape", rank, 1));
   }
 
+  const Val x;
+
+private:
   /// The further padding that lets in a last, partial window. One that would
   /// start beyond the input is left out.
   static Index overhangOf(const WindowAxis &axis, const Index &dim) {
@@ -99,10 +126,27 @@ private:
 } // namespace
 
 static void convertMaxPool(NodeView &node) {
-  // It concerns only the output of indices.
-  node.ignore({"storage_order"});
   Pool pool(node);
-  node.yield(pool.reduce(pool.x, "maximum"));
+  Val peaks = pool.reduce(pool.x, "maximum");
+  node.yield(peaks);
+  bool isColumnMajor = node.flag("storage_order");
+  if (node.wantsOutput(1))
+    node.yield(pool.locate(node, peaks, isColumnMajor));
+}
+
+/// The indices are positions in the result, as those of a `MaxPool` over it.
+static void convertMaxUnpool(NodeView &node) {
+  Val x = node.input(0, 3);
+  Window window(node, Pool::sizesOf(node, x.rank() - 2));
+  Shape shape = x.shape();
+  for (auto [axis, dim] : llvm::zip(window.axes, llvm::drop_begin(shape, 2)))
+    dim = (dim - 1) * axis.stride + axis.span() - axis.before - axis.after;
+  if (std::optional<Val> stated = node.optionalInput(2))
+    shape = node.sizesOf(*stated);
+  Shape listed = {x.type().elements()};
+  Val zeros = x.like(0).expand({product(shape)});
+  Val places = node.input(1).reshape(listed);
+  node.yield(zeros.scatter(0, places, x.reshape(listed)).reshape(shape));
 }
 
 static void convertAveragePool(NodeView &node) {
@@ -155,6 +199,7 @@ std::vector<Converter> poolingConverters() {
       {"GlobalMaxPool", 1, convertGlobalMaxPool},
       {"LpPool", 1, convertLpPool},
       {"MaxPool", 1, convertMaxPool},
+      {"MaxUnpool", 9, convertMaxUnpool},
   };
 }
 

@@ -1,4 +1,4 @@
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -7,7 +7,6 @@
 namespace plait::frontend {
 
 using Axes = ArrayRef<int64_t>;
-using Convert = std::function<void(NodeView &)>;
 
 /// Yields a result that has `axes` as 1, without them unless they are kept.
 static void yieldReduced(NodeView &node, Val result, Axes axes) {
@@ -81,7 +80,7 @@ static Convert argReduction(StringRef reducer) {
 }
 
 /// Before opset 13 these operators take all axes from theirs on as one.
-static Convert alongAxis(Val (*compute)(NodeView &, Val, size_t)) {
+static Convert alongAxis(Val (*compute)(Val, size_t)) {
   return [compute](NodeView &node) {
     Val x = node.input(0);
     bool flattens = node.opset < 13;
@@ -92,29 +91,43 @@ static Convert alongAxis(Val (*compute)(NodeView &, Val, size_t)) {
       shape[axis] = product(ArrayRef(shape).drop_front(axis));
       shape.resize(axis + 1);
     }
-    node.yield(compute(node, x.reshape(shape), axis).reshape(x.shape()));
+    node.yield(compute(x.reshape(shape), axis).reshape(x.shape()));
   };
 }
 
-static Val softmax(NodeView &, Val x, size_t axis) {
+static Val softmax(Val x, size_t axis) {
   return x.op("softmax", {}, {{"axis", Index(axis)}});
 }
 
-static Val logSoftmax(NodeView &, Val x, size_t axis) {
+static Val logSoftmax(Val x, size_t axis) {
   return x.op("log_softmax", {}, {{"axis", Index(axis)}});
 }
 
-static Val hardmax(NodeView &node, Val x, size_t axis) {
-  Val positions = node.iota(x.dim(axis)).alignAt(axis, x.rank());
+static Val hardmax(Val x, size_t axis) {
+  Val positions = x.positions(axis);
   return x.op("arg_reduce", {}, {{"axis", Index(axis)}})
       .op("eq", positions)
       .cast(x.dtype());
+}
+
+static Convert cumulative(StringRef reducer) {
+  return [reducer](NodeView &node) {
+    Val x = node.input(0);
+    Index axis = resolveAxis(node.integerInput(1), x.rank());
+    node.yield(x.op("accumulate", {},
+                    {{"reducer", reducer.str()},
+                     {"axis", axis},
+                     {"exclusive", Index(node.flag("exclusive"))},
+                     {"reverse", Index(node.flag("reverse"))}}));
+  };
 }
 
 std::vector<Converter> reductionConverters() {
   return {
       {"ArgMax", 1, argReduction("argmax")},
       {"ArgMin", 1, argReduction("argmin")},
+      {"CumProd", 26, cumulative("product")},
+      {"CumSum", 11, cumulative("sum")},
       {"Hardmax", 1, alongAxis(hardmax)},
       {"LogSoftmax", 1, alongAxis(logSoftmax)},
       {"ReduceL1", 1, reduction(norm1)},

@@ -1,4 +1,5 @@
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
+#include "frontend/converters/Interpolation.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -29,6 +30,8 @@ struct Method {
   StringRef rounding;
   double cubicCoefficient = 0;
   bool excludesOutside = false, antialiases = false;
+  /// The value of the places that a crop has outside the input.
+  double outside = 0;
 };
 
 } // namespace
@@ -114,8 +117,8 @@ static Val numerators(NodeView &node, const Scaling &scaling,
 }
 
 static Val takeClamped(Val x, const Scaling &scaling, Val positions) {
-  return x.op("take", clamp(positions, 0, positions.likeSize(scaling.from - 1)),
-              {{"axis", Index(scaling.axis)}});
+  return x.take(scaling.axis,
+                clamp(positions, 0, positions.likeSize(scaling.from - 1)));
 }
 
 /// Whether each input is simply repeated `up` times.
@@ -148,17 +151,6 @@ static Val resizeNearest(NodeView &node, Val x, ArrayRef<Scaling> scalings,
   return x.repeat(repeats, /*eachElement=*/true);
 }
 
-/// The weight of an input at `distance` from the position, which is at least 0.
-static Val weightAt(Val distance, const Method &method) {
-  if (method.mode != "cubic")
-    return (1 - distance).op("relu");
-  double a = method.cubicCoefficient;
-  Val near = (distance * (a + 2) - (a + 3)) * distance * distance + 1;
-  Val far = (((distance - 5) * distance + 8) * distance - 4) * a;
-  Val outer = select(distance < 2, far, 0);
-  return select(distance < 1, near, outer);
-}
-
 /// How much wider the filter is than the spacing of the inputs.
 static double stretchOf(const Scaling &scaling, const Method &method) {
   if (!method.antialiases)
@@ -173,27 +165,26 @@ static double stretchOf(const Scaling &scaling, const Method &method) {
   return std::max(stretch, 1.0);
 }
 
-static Val interpolate(NodeView &node, Val x, const Scaling &scaling,
-                       const Method &method) {
-  Sampling sampling = samplingOf(scaling, method.transformation);
-  Val exact = numerators(node, scaling, sampling);
-  Val divisor = exact.likeSize(sampling.divisor), base = exact / divisor;
-  Val remainder = exact.op("mod", divisor).cast(x.dtype());
-  Val fraction = remainder / divisor.cast(x.dtype());
-
+/// Weighs the inputs around the places `base + fraction`.
+static Val interpolate(Val x, const Scaling &scaling, const Method &method,
+                       Val base, Val fraction) {
   double stretch = stretchOf(scaling, method);
   double radius = std::ceil((method.mode == "cubic" ? 2 : 1) * stretch);
   std::vector<Val> positions, weights;
   std::optional<Val> total;
   for (double tap = 1 - radius; tap <= radius; ++tap) {
     Val position = base + tap, distance = (fraction - tap).op("abs");
-    Val weight = weightAt(stretch == 1 ? distance : distance / stretch, method);
+    if (stretch != 1)
+      distance = distance / stretch;
+    Val weight = method.mode == "cubic"
+                     ? cubicWeight(distance, method.cubicCoefficient)
+                     : linearWeight(distance);
     if (method.excludesOutside) {
       Val inside = clamp(position, 0, position.likeSize(scaling.from - 1));
       weight = select(position.op("eq", inside), weight, 0);
     }
     if (method.excludesOutside || stretch != 1)
-      total = total ? *total + weight : weight;
+      accumulate(total, "add", weight);
     positions.push_back(position);
     weights.push_back(weight);
   }
@@ -202,24 +193,71 @@ static Val interpolate(NodeView &node, Val x, const Scaling &scaling,
   for (auto [position, weight] : llvm::zip(positions, weights)) {
     Val share =
         (total ? weight / *total : weight).alignAt(scaling.axis, x.rank());
-    Val term = takeClamped(x, scaling, position) * share;
-    sum = sum ? *sum + term : term;
+    accumulate(sum, "add", takeClamped(x, scaling, position) * share);
   }
   return *sum;
 }
 
+static Val interpolateExactly(NodeView &node, Val x, const Scaling &scaling,
+                              const Method &method) {
+  Sampling sampling = samplingOf(scaling, method.transformation);
+  Val exact = numerators(node, scaling, sampling);
+  Val divisor = exact.likeSize(sampling.divisor), base = exact / divisor;
+  Val remainder = exact.op("mod", divisor).cast(x.dtype());
+  return interpolate(x, scaling, method, base,
+                     remainder / divisor.cast(x.dtype()));
+}
+
+static Val roundPlaces(Val places, StringRef rounding) {
+  if (rounding == "round_prefer_floor")
+    return (places - 0.5).op("ceil");
+  return rounding == "round_prefer_ceil" ? (places + 0.5).op("floor")
+                                         : places.op(rounding);
+}
+
+/// Resizes the part of an axis from `begin` to `end`, where its first and last
+/// elements are at 0 and 1.
+static Val crop(NodeView &node, Val x, const Scaling &scaling,
+                const Method &method, Val begin, Val end) {
+  Val last = begin.likeSize(scaling.from - 1);
+  Val steps = node.iota(scaling.to).cast(last.dtype());
+  Val gaps = last.likeSize(scaling.to - 1), span = (end - begin) * last;
+  Val middle = span * 0.5, even = steps * span / gaps;
+  Val places = select(gaps > 0, even, middle);
+  places = places + begin * last;
+  Val base = method.mode == "nearest" ? roundPlaces(places, method.rounding)
+                                      : places.op("floor");
+  Val positions = base.cast(DType::I64);
+  return select(
+      equals(places, clamp(places, 0, last)).alignAt(scaling.axis, x.rank()),
+      method.mode == "nearest" ? takeClamped(x, scaling, positions)
+                               : interpolate(x, scaling, method, positions,
+                                             (places - base).cast(x.dtype())),
+      method.outside);
+}
+
 static Val resize(NodeView &node, Val x, std::vector<Scaling> scalings,
                   const Method &method) {
-  llvm::erase_if(scalings, [](const Scaling &scaling) {
-    return scaling.up == scaling.down && scaling.from == scaling.to;
+  bool crops = method.transformation == "tf_crop_and_resize";
+  llvm::erase_if(scalings, [&](const Scaling &scaling) {
+    return !crops && scaling.up == scaling.down && scaling.from == scaling.to;
   });
-  if (method.mode == "nearest" || scalings.empty())
+  bool blends = method.mode != "nearest" && !scalings.empty();
+  if (!blends && !crops)
     return resizeNearest(node, x, scalings, method);
-  bool isReal = isFloat(x.dtype());
-  Val y = isReal ? x.widen() : x.cast(DType::F64);
-  for (const Scaling &scaling : scalings)
-    y = interpolate(node, y, scaling, method);
-  return (isReal ? y : y.op("round")).cast(x.dtype());
+
+  bool rounds = blends && !isFloat(x.dtype());
+  Val y = rounds ? x.cast(DType::F64) : x.widen();
+  for (auto [position, scaling] : llvm::enumerate(scalings)) {
+    if (!crops) {
+      y = interpolateExactly(node, y, scaling, method);
+      continue;
+    }
+    Val region = node.floatInput(1).widen().reshape({2, std::ssize(scalings)});
+    Val bounds = region.at(1, position), begin = bounds.at(0, 0);
+    y = crop(node, y, scaling, method, begin, bounds.at(0, 1));
+  }
+  return (rounds ? y.op("round") : y).cast(x.dtype());
 }
 
 static void checkCount(StringRef what, size_t given, size_t axes) {
@@ -261,13 +299,10 @@ static Method methodOf(NodeView &node) {
                   {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       node.real("cubic_coeff_a", -0.75),
       node.flag("exclude_outside"),
-      node.flag("antialias")};
-  if (method.transformation == "tf_crop_and_resize")
-    unsupported({}, "the coordinate_transformation_mode tf_crop_and_resize is "
-                    "not supported");
-  // The region and the value outside it concern only that mode.
+      node.flag("antialias"),
+      node.real("extrapolation_value", 0)};
+  // Only a crop uses the region.
   node.optionalInput(1);
-  node.ignore({"extrapolation_value"});
   return method;
 }
 
@@ -304,7 +339,7 @@ static void convertResize(NodeView &node) {
 
 std::vector<Converter> resizeConverters() {
   return {
-      {"Resize", 10, convertUpsample, 10},
+      {"Resize", 10, convertUpsample, Converter::Narrow::Refused, 10},
       {"Resize", 11, convertResize},
       {"Upsample", 1, convertUpsample},
   };

@@ -1,4 +1,4 @@
-#include "frontend/NodeView.h"
+#include "frontend/Converter.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -13,7 +13,8 @@ static Tensor fromFloats(ArrayRef<double> values) {
   return tensor;
 }
 
-static Tensor constantOf(NodeView &node) {
+/// The value of a `Constant` that spells out its numbers.
+static std::optional<Tensor> literalOf(NodeView &node) {
   if (node.has("value_float"))
     return fromFloats(node.real("value_float")).reshaped({});
   if (node.has("value_floats"))
@@ -22,24 +23,27 @@ static Tensor constantOf(NodeView &node) {
     return Tensor::fromInts(node.integer("value_int")).reshaped({});
   if (node.has("value_ints"))
     return Tensor::fromInts(node.integers("value_ints"));
-  for (StringRef name : {"sparse_value", "value_string", "value_strings"})
-    if (node.has(name))
-      unsupported({}, "the attribute '{0}' is not supported", name);
-  return node.tensor("value");
+  if (node.has("value_string") || node.has("value_strings"))
+    unsupported({}, "strings are not supported");
+  return std::nullopt;
 }
 
 static void convertConstant(NodeView &node) {
-  node.yield(node.constant(constantOf(node)));
+  if (std::optional<Tensor> literal = literalOf(node))
+    return node.yield(node.constant(*literal));
+  node.yield(node.tensor(node.has("sparse_value") ? "sparse_value" : "value"));
 }
 
 static void convertConstantOfShape(NodeView &node) {
   Val fill =
-      node.constant(node.has("value") ? node.tensor("value") : fromFloats(0.0));
-  node.yield(fill.reshape({}).expand(node.sizesOf(node.input(0))));
+      node.has("value") ? node.tensor("value") : node.constant(fromFloats(0.0));
+  node.yield(fill.reshape({})
+                 .expand(node.sizesOf(node.input(0)))
+                 .holding(fill.element().narrow));
 }
 
 static void convertShape(NodeView &node) {
-  const Shape &shape = node.input(0).shape();
+  Shape shape = node.input(0).shape();
   int64_t rank = std::ssize(shape);
   auto position = [&](StringRef name, int64_t fallback) {
     int64_t value = node.integer(name, fallback);
@@ -72,12 +76,10 @@ static Index countRange(NodeView &node, Val start, Val limit, Val delta) {
 
 static void convertRange(NodeView &node) {
   node.ignore({"stash_type"});
-  for (const Val &input : node.inputs())
-    if (input.type().elements() != 1)
-      fail({}, "the inputs must be scalars, but one is {0}", input.type());
-  Val start = node.input(0), limit = node.input(1), delta = node.input(2);
+  Val start = node.scalarInput(0), limit = node.scalarInput(1);
+  Val delta = node.scalarInput(2);
   Val steps = node.iota(countRange(node, start, limit, delta));
-  Val first = start.widen().reshape({}), stride = delta.widen().reshape({});
+  Val first = start.widen(), stride = delta.widen();
   node.yield((steps.cast(first.dtype()) * stride + first).cast(start.dtype()));
 }
 
@@ -154,16 +156,17 @@ static void convertUnsqueeze(NodeView &node) {
 }
 
 std::vector<Converter> shapeConverters() {
+  using enum Converter::Narrow;
   return {
-      {"Constant", 1, convertConstant},
-      {"ConstantOfShape", 9, convertConstantOfShape},
-      {"Flatten", 1, convertFlatten},
+      {"Constant", 1, convertConstant, Handled},
+      {"ConstantOfShape", 9, convertConstantOfShape, Handled},
+      {"Flatten", 1, convertFlatten, Moved},
       {"Range", 11, convertRange},
-      {"Reshape", 1, convertReshape},
-      {"Shape", 1, convertShape},
-      {"Size", 1, convertSize},
-      {"Squeeze", 1, convertSqueeze},
-      {"Unsqueeze", 1, convertUnsqueeze},
+      {"Reshape", 1, convertReshape, Moved},
+      {"Shape", 1, convertShape, Handled},
+      {"Size", 1, convertSize, Handled},
+      {"Squeeze", 1, convertSqueeze, Moved},
+      {"Unsqueeze", 1, convertUnsqueeze, Moved},
   };
 }
 

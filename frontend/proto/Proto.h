@@ -24,9 +24,12 @@ public:
 
   /// Takes the raw data out of `proto`.
   OnnxTensor read(onnx::TensorProto &proto);
+  /// A sparse tensor becomes dense.
+  OnnxTensor read(onnx::SparseTensorProto &proto);
 
 private:
   Tensor readOrThrow(onnx::TensorProto &proto);
+  Tensor readStored(onnx::TensorProto &proto, const Type &type);
   Tensor readExternal(const onnx::TensorProto &proto, const Type &type);
   std::shared_ptr<llvm::MemoryBuffer> map(const std::string &location);
 

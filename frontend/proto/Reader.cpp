@@ -55,6 +55,8 @@ static OnnxAttribute readAttribute(onnx::AttributeProto &proto,
     return std::vector<double>(proto.floats().begin(), proto.floats().end());
   case Proto::TENSOR:
     return tensors.read(*proto.mutable_t());
+  case Proto::SPARSE_TENSOR:
+    return tensors.read(*proto.mutable_sparse_tensor());
   case Proto::GRAPH:
     return std::make_shared<const OnnxGraph>(
         readGraph(*proto.mutable_g(), tensors));
@@ -95,8 +97,8 @@ static OnnxPort readPort(const onnx::ValueInfoProto &proto) {
     return port;
   }
   int64_t code = type.tensor_type().elem_type();
-  port.dtype = dtypeWithCode(code);
-  if (code && !port.dtype)
+  port.element = findElementType(code);
+  if (code && !port.element)
     port.unsupportedType = "a tensor of type " + typeName(code);
   if (!type.tensor_type().has_shape())
     return port;
@@ -121,14 +123,8 @@ static OnnxGraph readGraph(onnx::GraphProto &proto, TensorReader &tensors) {
   };
   for (onnx::TensorProto &tensor : *proto.mutable_initializer())
     addInitializer(tensor.name(), tensors.read(tensor));
-  for (const onnx::SparseTensorProto &sparse : proto.sparse_initializer()) {
-    const std::string &name = sparse.values().name();
-    addInitializer(name, {Error({},
-                                format("tensor {0}: sparse tensors are not "
-                                       "supported",
-                                       plait::quoted(name)),
-                                Error::Kind::Unsupported)});
-  }
+  for (onnx::SparseTensorProto &sparse : *proto.mutable_sparse_initializer())
+    addInitializer(sparse.values().name(), tensors.read(sparse));
   graph.nodes = readNodes(*proto.mutable_node(), tensors);
   return graph;
 }

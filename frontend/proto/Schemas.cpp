@@ -16,13 +16,20 @@ std::optional<Schema> findSchema(StringRef type, int64_t opset) {
   if (!standard)
     return std::nullopt;
   Schema schema{.maxInputs = static_cast<size_t>(standard->max_input()),
-                .maxOutputs = static_cast<size_t>(standard->max_output()),
-                .hasBody = standard->HasFunction() ||
-                           standard->HasContextDependentFunction()};
+                .maxOutputs = static_cast<size_t>(standard->max_output())};
   for (const auto &[name, attribute] : standard->attributes())
     schema.attributes.push_back(name);
   llvm::sort(schema.attributes);
   return schema;
+}
+
+std::vector<std::string> standardOperators() {
+  std::vector<std::string> types;
+  for (const onnx::OpSchema &schema : onnx::OpSchemaRegistry::get_all_schemas())
+    if (schema.domain().empty())
+      types.push_back(schema.Name());
+  llvm::sort(types);
+  return types;
 }
 
 /// As much of `node` as a body can depend on.

@@ -34,19 +34,27 @@ std::string typeName(int64_t code) {
   return StringRef(onnx::TensorProto::DataType_Name(code)).lower();
 }
 
-DType dtypeOfCode(int64_t code) {
-  if (std::optional<DType> dtype = dtypeWithCode(code))
-    return *dtype;
+ElementType elementOfCode(int64_t code) {
+  if (std::optional<ElementType> element = findElementType(code))
+    return *element;
   if (!isTypeCode(code))
     fail({}, "ONNX has no element type {0}", typeName(code));
   unsupported({}, "the element type {0} is not supported", typeName(code));
 }
 
-DType dtypeOfName(StringRef name) {
+ElementType elementOfName(StringRef name) {
   onnx::TensorProto::DataType code;
   if (!onnx::TensorProto::DataType_Parse(name.str(), &code))
     fail({}, "ONNX has no element type {0}", plait::quoted(name));
-  return dtypeOfCode(code);
+  return elementOfCode(code);
+}
+
+DType dtypeOfCode(int64_t code) {
+  ElementType element = elementOfCode(code);
+  if (element.narrow)
+    unsupported({}, "the element type {0} is not supported here",
+                element.name());
+  return element.dtype;
 }
 
 /// Views `bytes`, which `owner` keeps alive. They are copied only if they are
@@ -134,13 +142,7 @@ Tensor TensorReader::readExternal(const onnx::TensorProto &proto,
   return viewBytes(type, bytes.substr(offset, length), file);
 }
 
-Tensor TensorReader::readOrThrow(onnx::TensorProto &proto) {
-  Type type{dtypeOfCode(proto.data_type()),
-            Shape(proto.dims().begin(), proto.dims().end())};
-  if (llvm::any_of(proto.dims(), [](int64_t dim) { return dim < 0; }))
-    fail({}, "{0} has a negative size", type);
-  if (proto.has_segment())
-    unsupported({}, "segments are not supported");
+Tensor TensorReader::readStored(onnx::TensorProto &proto, const Type &type) {
   if (proto.data_location() == onnx::TensorProto::EXTERNAL)
     return readExternal(proto, type);
   if (proto.has_raw_data()) {
@@ -162,12 +164,84 @@ Tensor TensorReader::readOrThrow(onnx::TensorProto &proto) {
   }
 }
 
-OnnxTensor TensorReader::read(onnx::TensorProto &proto) try {
-  return {readOrThrow(proto)};
+static Type typeOf(DType dtype,
+                   const google::protobuf::RepeatedField<int64_t> &dims) {
+  Type type{dtype, Shape(dims.begin(), dims.end())};
+  if (llvm::any_of(dims, [](int64_t dim) { return dim < 0; }))
+    fail({}, "{0} has a negative size", type);
+  return type;
+}
+
+/// Gives each element a byte. The first is in the low bits of `packed`.
+static Tensor unpack(const Tensor &packed, const Type &type,
+                     const NarrowType &narrow) {
+  Tensor tensor = Tensor::allocate(type.dtype, *type.staticShape());
+  const auto *source = static_cast<const uint8_t *>(packed.data());
+  auto *target = static_cast<int8_t *>(tensor.mutableData());
+  int mask = (1 << narrow.bits) - 1;
+  int signBit = narrow.kind == NarrowType::Kind::Signed ? mask / 2 + 1 : 0;
+  for (int64_t index = 0, count = tensor.elements(); index < count; ++index) {
+    int64_t bit = index * narrow.bits;
+    int pattern = (source[bit / 8] >> (bit % 8)) & mask;
+    target[index] = static_cast<int8_t>((pattern ^ signBit) - signBit);
+  }
+  return tensor;
+}
+
+Tensor TensorReader::readOrThrow(onnx::TensorProto &proto) {
+  auto [dtype, narrow] = elementOfCode(proto.data_type());
+  Type type = typeOf(dtype, proto.dims());
+  if (proto.has_segment())
+    unsupported({}, "segments are not supported");
+  if (!narrow || narrow->bits == 8)
+    return readStored(proto, type);
+  Type bytes{DType::U8, {ceilDiv(type.elements(), 8 / narrow->bits)}};
+  return unpack(readStored(proto, bytes), type, *narrow);
+}
+
+/// The tensor that `read` gives, or its error with the name of `proto`.
+static OnnxTensor attempt(const onnx::TensorProto &proto,
+                          function_ref<Tensor()> read) try {
+  return {read(), elementOfCode(proto.data_type()).narrow};
 } catch (const Error &error) {
   return {Error(
       {}, format("tensor {0}: {1}", plait::quoted(proto.name()), error.message),
       error.kind)};
+}
+
+OnnxTensor TensorReader::read(onnx::TensorProto &proto) {
+  return attempt(proto, [&] { return readOrThrow(proto); });
+}
+
+/// `indices` holds either a row-major position or a point for each value.
+static Tensor densify(const Type &type, const Tensor &values,
+                      const Tensor &indices) {
+  Shape radices =
+      indices.shape().size() == 1 ? Shape{type.elements()} : type.shape;
+  if (indices.dtype() != DType::I64 ||
+      indices.elements() != values.elements() * std::ssize(radices))
+    fail({}, "the indices {0} do not place the values {1} in {2}",
+         indices.type(), values.type(), type);
+  Tensor dense = Tensor::allocate(type.dtype, *type.staticShape());
+  for (int64_t entry = 0, next = 0; entry < values.elements(); ++entry) {
+    int64_t position = 0;
+    for (const Index &radix : radices) {
+      int64_t index = indices.at(next++).toInt();
+      if (index < 0 || index >= radix.constantTerm())
+        fail({}, "the index {0} is outside {1}", index, type);
+      position = position * radix.constantTerm() + index;
+    }
+    dense.set(position, values.at(entry));
+  }
+  return dense;
+}
+
+OnnxTensor TensorReader::read(onnx::SparseTensorProto &proto) {
+  return attempt(proto.values(), [&] {
+    Tensor values = readOrThrow(*proto.mutable_values());
+    return densify(typeOf(values.dtype(), proto.dims()), values,
+                   readOrThrow(*proto.mutable_indices()));
+  });
 }
 
 } // namespace plait::frontend

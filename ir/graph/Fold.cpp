@@ -43,7 +43,7 @@ std::optional<std::vector<Index>> contentsOf(const Value *value) {
 
 namespace {
 
-/// Runs an operator's blocks on integers that are expressions of symbols. A
+/// Runs an operator on integers that are expressions of symbols. A
 /// `bool` is 0 or 1. Whatever has no exact form as an index throws `Inexact`.
 class SymbolicRun {
 public:
@@ -61,39 +61,58 @@ public:
   std::vector<Index> run() {
     for (const std::string &symbol : symbols)
       facts.addSize(symbol);
+    for (const Buffer &output : kernel.outputs)
+      fill(output.name, 0);
     walk(kernel.body, [&](const Stmt &stmt) {
-      if (const Block *block = stmt.as<Block>())
-        run(*block);
+      if (const Alloc *alloc = stmt.as<Alloc>())
+        fill(alloc->buffer.name, 0);
+      if (const Block *block = stmt.as<Block>(); block && block->reducer)
+        fill(block->targets[0].buffer, block->reducer->identity[0].toInt());
     });
+    run(kernel.body);
     return contents[kernel.outputs[0].name];
   }
 
 private:
+  void fill(const std::string &buffer, int64_t value) {
+    Index count = kernel.findBuffer(buffer)->type.elements();
+    contents[buffer].assign(count.constantTerm(), value);
+  }
+
+  void run(const Body &body) {
+    for (const Stmt &stmt : body) {
+      if (const For *loop = stmt.as<For>()) {
+        for (int64_t step = 0; step < loop->extent.constantTerm(); ++step) {
+          point[loop->var] = step;
+          run(loop->body);
+        }
+      } else if (const Block *block = stmt.as<Block>()) {
+        run(*block);
+      } else if (const Store *store = stmt.as<Store>()) {
+        element(store->target) = facts.simplify(evaluate(store->value));
+      } else if (!stmt.as<Alloc>()) {
+        throw Inexact();
+      }
+    }
+  }
+
+  /// An operator binds each axis to the loop of the same name.
   void run(const Block &block) {
     if (block.values.size() != 1)
       throw Inexact();
-    Shape extents;
-    for (const Axis &axis : block.axes)
-      extents.push_back(axis.extent);
-    const Type &type = kernel.findBuffer(block.targets[0].buffer)->type;
-    std::vector<Index> &target = contents[block.targets[0].buffer];
-    target.assign(type.elements().constantTerm(),
-                  block.reducer ? block.reducer->identity[0].toInt() : 0);
-
-    for (int64_t step = 0; step < product(extents).constantTerm(); ++step) {
-      point.clear();
-      for (auto [axis, index] : llvm::zip(block.axes, unflatten(step, extents)))
-        point[axis.name] = index;
-      Index &element = target[locate(block.targets[0])];
-      Index value = evaluate(block.values[0]);
-      if (block.reducer) {
-        std::optional<ScalarOp> op = block.reducer->results[0].asOp();
-        if (!op || *op == ScalarOp::Select)
-          throw Inexact();
-        value = apply(*op, element, value);
-      }
-      element = facts.simplify(value);
+    Index &target = element(block.targets[0]);
+    Index value = evaluate(block.values[0]);
+    if (block.reducer) {
+      std::optional<ScalarOp> op = block.reducer->results[0].asOp();
+      if (!op || *op == ScalarOp::Select)
+        throw Inexact();
+      value = apply(*op, target, value);
     }
+    target = facts.simplify(value);
+  }
+
+  Index &element(const Access &access) {
+    return contents.at(access.buffer)[locate(access)];
   }
 
   size_t locate(const Access &access) const {
@@ -195,18 +214,21 @@ private:
 
 } // namespace
 
-/// Whether `kernel` has no symbols and its blocks have few points in all.
-static bool isCheap(const Kernel &kernel) {
+/// How many statements run, if each `while` and each empty loop runs once.
+static double countPoints(const Body &body) {
   double points = 0;
-  walk(kernel.body, [&](const Stmt &stmt) {
-    if (const Block *block = stmt.as<Block>()) {
-      double count = 1;
-      for (const Axis &axis : block->axes)
-        count *= std::max<int64_t>(axis.extent.constantTerm(), 1);
-      points += count;
-    }
-  });
-  return points <= maxFoldedPoints && kernel.symbols().empty();
+  for (const Stmt &stmt : body)
+    if (const For *loop = stmt.as<For>())
+      points += countPoints(loop->body) *
+                std::max(static_cast<double>(loop->extent.constantTerm()), 1.0);
+    else
+      points += stmt.as<Alloc>() ? 0 : 1;
+  return points;
+}
+
+static bool isCheap(const Kernel &kernel) {
+  return kernel.symbols().empty() &&
+         countPoints(kernel.body) <= maxFoldedPoints;
 }
 
 static std::optional<std::vector<Value *>> foldConstant(const Node &node,

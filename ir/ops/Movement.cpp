@@ -204,32 +204,6 @@ static void definePad(Rule &rule) {
   }));
 }
 
-static void defineGather(Rule &rule) {
-  Buffer x = rule.operand(0, "X"), table = rule.operand(1, "Indices");
-  if (!isInteger(table.type.dtype))
-    rule.refuse("the indices must be integers, but are {0}", table.type);
-  size_t axis = rule.axis("axis", x.type.rank()), rank = table.type.rank();
-  Shape shape = x.type.shape;
-  shape.insert(shape.erase(shape.begin() + axis), table.type.shape.begin(),
-               table.type.shape.end());
-  rule.yield(rule.compute(rule.opName(), axesOf(shape), [&](Point at) {
-    Expr index = Expr::cast(DType::I64, load(table, at.slice(axis, rank)));
-    Expr fromEnd = Expr::op(ScalarOp::Lt, {index, Expr::index(0)});
-    std::vector<Index> source = at.take_front(axis).vec();
-    source.push_back(toIndex(
-        select(fromEnd, index + Expr::index(x.type.shape[axis]), index)));
-    llvm::append_range(source, at.drop_front(axis + rank));
-    return load(x, source);
-  }));
-}
-
-static void defineTake(Rule &rule) {
-  if (rule.operand(1).type.rank() != 1)
-    rule.refuse("the indices must have rank 1, but are {0}",
-                rule.operand(1).type);
-  defineGather(rule);
-}
-
 static void defineIota(Rule &rule) {
   Shape shape = rule.shape("shape");
   size_t axis = rule.axis("axis", shape.size());
@@ -267,8 +241,6 @@ std::vector<OpDef> movementOps() {
       {"pad", Permutable, 2, 2,
        {{"before", PerAxis}, {"after", PerAxis}, {"mode", Plain, "constant"}},
        definePad},
-      {"take", Permutable, 2, 2, {{"axis", Axis}}, defineTake},
-      {"gather", Other, 2, 2, {{"axis", Axis}}, defineGather},
       {"iota", Other, 0, 0, {{"shape"}, {"axis"}}, defineIota},
       {"indices", Other, 0, 0, {{"values"}, {"shape"}}, defineIndices},
   };

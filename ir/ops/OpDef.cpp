@@ -9,8 +9,8 @@ namespace plait {
 ArrayRef<OpDef> allOps() {
   static const std::vector<OpDef> ops = [] {
     std::vector<OpDef> all;
-    for (auto family : {elementwiseOps, movementOps, reductionOps,
-                        contractionOps, winogradOps})
+    for (auto family : {elementwiseOps, movementOps, indexingOps, reductionOps,
+                        orderingOps, contractionOps, winogradOps})
       llvm::append_range(all, family());
     return all;
   }();

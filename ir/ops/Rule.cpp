@@ -270,10 +270,9 @@ Rule::reduceTuple(StringRef name, ArrayRef<StringRef> buffers,
   std::vector<Buffer> written;
   std::vector<DType> dtypes;
   for (auto [hint, value] : llvm::zip_equal(buffers, block.values)) {
-    written.push_back({names.fresh(hint), {value.dtype(), shape}});
+    written.push_back(allocate(hint, {value.dtype(), shape}));
     dtypes.push_back(value.dtype());
     block.targets.push_back({written.back().name, at});
-    kernel.body.emplace_back(Alloc{written.back()}, kernel.location);
   }
   if (!reducer.empty())
     block.reducer = builtinReducer(reducer, dtypes);
@@ -281,6 +280,50 @@ Rule::reduceTuple(StringRef name, ArrayRef<StringRef> buffers,
     block.reducer = nullptr;
   kernel.body.push_back(nestInLoops(std::move(block), kernel.location));
   return written;
+}
+
+Buffer Rule::allocate(StringRef name, Type type) {
+  Buffer buffer{names.fresh(name), std::move(type)};
+  kernel.body.emplace_back(Alloc{buffer}, kernel.location);
+  return buffer;
+}
+
+void Rule::store(const Buffer &buffer, Point at, Expr value) {
+  kernel.body.emplace_back(Store{{buffer.name, at.vec()}, std::move(value)},
+                           kernel.location);
+}
+
+Body Rule::nested(function_ref<void()> body) {
+  Body outer = std::exchange(kernel.body, {});
+  body();
+  return std::exchange(kernel.body, std::move(outer));
+}
+
+void Rule::loop(ArrayRef<Range> ranges, function_ref<void(Point)> body) {
+  std::vector<Index> at;
+  for (const Range &range : ranges) {
+    if (range.extent == 0)
+      return;
+    at.push_back(range.extent == 1 ? 0 : Index::var(names.fresh(range.var)));
+  }
+  Body nest = nested([&] { body(at); });
+  for (auto [index, range] : llvm::reverse(llvm::zip(at, ranges)))
+    if (const std::string *var = index.asVar())
+      nest = {Stmt(For{*var, range.extent, LoopKind::Serial, std::move(nest)},
+                   kernel.location)};
+  llvm::append_range(kernel.body, nest);
+}
+
+void Rule::when(const Expr &condition, function_ref<void()> body) {
+  std::optional<Scalar> decided = condition.asConstant();
+  if (!decided)
+    kernel.body.emplace_back(If{condition, nested(body)}, kernel.location);
+  else if (decided->toInt())
+    body();
+}
+
+void Rule::repeatWhile(const Expr &condition, function_ref<void()> body) {
+  kernel.body.emplace_back(While{condition, nested(body)}, kernel.location);
 }
 
 void Rule::yield(const Buffer &buffer) {

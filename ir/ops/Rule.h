@@ -96,7 +96,15 @@ public:
               ArrayRef<Range> axes, ArrayRef<Range> reduced,
               function_ref<std::vector<Expr>(Point at, Point over)> body);
 
-  /// Makes a buffer that a block has written the next result. The others
+  /// A sequential algorithm is written as plain statements, which each of these
+  /// adds to the body that is being built. Buffers are allocated outside loops.
+  Buffer allocate(StringRef name, Type type);
+  void store(const Buffer &buffer, Point at, Expr value);
+  void loop(ArrayRef<Range> ranges, function_ref<void(Point at)> body);
+  void when(const Expr &condition, function_ref<void()> body);
+  void repeatWhile(const Expr &condition, function_ref<void()> body);
+
+  /// Makes a buffer that has been written the next result. The others
   /// become allocations.
   void yield(const Buffer &buffer);
   /// The same, through a block that converts it if it has another type.
@@ -109,6 +117,7 @@ private:
   const T &attribute(StringRef name, StringRef expected) const;
   void addRequirement(const Expr &condition,
                       function_ref<std::string()> message);
+  Body nested(function_ref<void()> body);
   Index broadcast(const Index &lhs, const Index &rhs, ArrayRef<Shape> shapes);
 
   const OpDef &op;
@@ -147,7 +156,9 @@ Attributes completeAttributes(const OpDef &op, Attributes attributes);
 /// The families that `allOps` lists, each in the file of its name.
 std::vector<OpDef> elementwiseOps();
 std::vector<OpDef> movementOps();
+std::vector<OpDef> indexingOps();
 std::vector<OpDef> reductionOps();
+std::vector<OpDef> orderingOps();
 std::vector<OpDef> contractionOps();
 
 } // namespace plait

@@ -1,0 +1,202 @@
+#include "frontend/converters/Casts.h"
+#include "ir/ops/Rule.h"
+
+namespace plait::frontend {
+
+/// A scale or zero point, lined up with `x`: one for the whole tensor, one for
+/// each position of an axis, or one for each block of it.
+static Val spread(NodeView &node, Val parameter, Val x) {
+  int64_t block = node.integer("block_size", 0),
+          given = node.integer("axis", 1);
+  if (block == 0 && parameter.type().elements() == 1)
+    return parameter.reshape({});
+  size_t axis = resolveAxis(given, x.rank());
+  if (block == 0)
+    return parameter.expand({x.dim(axis)}).alignAt(axis, x.rank());
+  Shape blocks = replaced(x.shape(), axis,
+                          ceilDiv(x.dim(axis), node.positive("block_size")));
+  return parameter.expand(blocks)
+      .repeat(replaced(Shape(x.rank(), 1), axis, block), /*eachElement=*/true)
+      .sliceAxis(axis, 0, x.dim(axis));
+}
+
+/// Rounds half to even, adds the zero point and saturates.
+static Val quantize(Val steps, std::optional<Val> zero, ElementType type) {
+  Val y = steps.widen().op("round");
+  if (zero)
+    y = y + zero->cast(y.dtype());
+  if (const NarrowType *narrow = type.narrow)
+    y = clamp(y, narrow->valueOf(narrow->greatest() + 1), narrow->greatest());
+  return y.cast(type.dtype).holding(type.narrow);
+}
+
+static ElementType typeAttribute(NodeView &node, StringRef name,
+                                 ElementType fallback) {
+  int64_t code = node.integer(name, 0);
+  return code == 0 ? fallback : elementOfCode(code);
+}
+
+static void convertQuantizeLinear(NodeView &node) {
+  Val x = decode(node.input(0)), scale = decode(node.input(1));
+  std::optional<Val> zero = node.optionalInput(2);
+  ElementType type =
+      typeAttribute(node, "output_dtype", zero ? zero->element() : DType::U8);
+  if (zero && zero->element() != type)
+    fail({}, "the zero point holds {0}, but output_dtype is {1}",
+         zero->element().name(), type.name());
+  if (!isInteger(type.dtype))
+    fail({}, "{0} is no quantized type", type.name());
+  DType precision = typeAttribute(node, "precision", scale.dtype()).dtype;
+  if (!isFloat(precision))
+    precision = DType::F32;
+
+  Val divisor = spread(node, scale.cast(precision), x);
+  Val steps = x.cast(precision) / divisor;
+  if (zero)
+    zero = spread(node, decode(*zero), x);
+  node.ignore({"saturate"});
+  if (!type.narrow || type.narrow->isInteger())
+    return node.yield(quantize(steps, zero, type));
+  if (zero)
+    steps = steps.cast(DType::F32) + *zero;
+  node.yield(encodeFloats(node, steps, *type.narrow));
+}
+
+/// The difference from the zero point, if there is one. It is exact.
+static Val centered(Val x, std::optional<Val> zero) {
+  if (zero && zero->dtype() != x.dtype())
+    fail({}, "the zero point of {0} holds {1}", x.type(), zero->dtype());
+  DType dtype = isFloat(x.dtype()) ? x.dtype() : DType::I32;
+  x = x.cast(dtype);
+  return zero ? x - zero->cast(dtype) : x;
+}
+
+static void convertDequantizeLinear(NodeView &node) {
+  Val x = decode(node.input(0)), scale = decode(node.input(1));
+  DType dtype = typeAttribute(node, "output_dtype", scale.dtype()).dtype;
+  if (!isFloat(dtype))
+    fail({}, "the result must hold floats, but would hold {0}", dtype);
+  std::optional<Val> zero = node.optionalInput(2);
+  if (zero)
+    zero = spread(node, decode(*zero), x);
+  Val factor = spread(node, scale.cast(dtype).widen(), x);
+  node.yield((centered(x, zero).cast(factor.dtype()) * factor).cast(dtype));
+}
+
+/// A parameter of the left matrix. A list has one entry for each row.
+static std::optional<Val> perRow(std::optional<Val> parameter) {
+  if (parameter && parameter->type().elements() == 1)
+    return parameter->reshape({});
+  return parameter && parameter->rank() == 1 ? parameter->insertAxis(1)
+                                             : parameter;
+}
+
+/// The exact product of the inputs at `a` and `b`, less their zero points.
+static Val multiplyIntegers(NodeView &node, size_t a, size_t aZero, size_t b,
+                            size_t bZero) {
+  return node.standard(
+      "MatMul", {centered(node.input(a), perRow(node.optionalInput(aZero))),
+                 centered(node.input(b), node.optionalInput(bZero))});
+}
+
+static Val convolveIntegers(NodeView &node, size_t x, size_t xZero, size_t w,
+                            size_t wZero, std::optional<Val> bias) {
+  std::optional<Val> imageZero, filterZero = node.optionalInput(wZero);
+  if (node.optionalInput(xZero))
+    imageZero = node.scalarInput(xZero);
+  if (filterZero)
+    filterZero = filterZero->alignAt(0, node.input(w).rank());
+  return node.standard("Conv",
+                       {centered(node.input(x), imageZero),
+                        centered(node.input(w), filterZero), bias},
+                       node.forward({"auto_pad", "dilations", "group",
+                                     "kernel_shape", "pads", "strides"}));
+}
+
+static void convertMatMulInteger(NodeView &node) {
+  node.yield(multiplyIntegers(node, 0, 2, 1, 3));
+}
+
+static void convertConvInteger(NodeView &node) {
+  node.yield(convolveIntegers(node, 0, 2, 1, 3, std::nullopt));
+}
+
+/// Quantizes sums whose step is `lhs * rhs`, by inputs 6 and 7.
+static void yieldRequantized(NodeView &node, Val sums, Val lhs, Val rhs) {
+  Val step = lhs.widen();
+  step = step * rhs.widen();
+  Val factor = step / node.scalarInput(6).widen(), zero = node.scalarInput(7);
+  node.yield(quantize(sums.cast(factor.dtype()) * factor, zero, zero.dtype()));
+}
+
+static void convertQLinearMatMul(NodeView &node) {
+  Val sums = multiplyIntegers(node, 0, 2, 3, 5);
+  yieldRequantized(node, sums, *perRow(node.input(1)), node.input(4));
+}
+
+static void convertQLinearConv(NodeView &node) {
+  Val sums = convolveIntegers(node, 0, 2, 3, 5, node.optionalInput(8));
+  Val imageScale = node.scalarInput(1);
+  yieldRequantized(node, sums, imageScale,
+                   node.input(4).alignAt(1, sums.rank()));
+}
+
+/// The first `count` fields of `bits` in each row of bytes, the low ones first.
+static Val unpackRows(Val bytes, int64_t rows, int64_t bits,
+                      const Index &count) {
+  if (bytes.dtype() != DType::U8)
+    fail({}, "packed fields must be bytes, but are {0}", bytes.type());
+  std::vector<double> places;
+  for (int64_t shift = 0; shift < 8; shift += bits)
+    places.push_back(1 << shift);
+  Index width = divideEvenly(bytes.type().elements(), rows);
+  Val shifted = bytes.reshape({rows, width, 1}) / bytes.likeList(places);
+  return (shifted & bytes.like((1 << bits) - 1))
+      .reshape({rows, width * std::ssize(places)})
+      .sliceAxis(1, 0, count);
+}
+
+/// A product with weights that are transposed, packed and quantized in blocks.
+static void convertMatMulNBits(NodeView &node) {
+  node.ignore({"accuracy_level"});
+  int64_t depth = node.positive("K"), width = node.positive("N");
+  int64_t bits = node.integer("bits", 4), block = node.positive("block_size");
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported({}, "the attribute 'bits' must be 2, 4 or 8, but is {0}", bits);
+  Index blocks = ceilDiv(depth, block);
+  Val x = node.floatInput(0), scale = node.input(2).widen();
+  Val zero = scale.like(1 << (bits - 1));
+  if (std::optional<Val> given = node.optionalInput(3))
+    zero = (isFloat(given->dtype()) ? *given
+                                    : unpackRows(*given, width, bits, blocks))
+               .reshape({width, blocks, 1})
+               .cast(scale.dtype());
+  Val steps = unpackRows(node.input(1), width, bits, blocks * block)
+                  .reshape({width, blocks, block})
+                  .cast(scale.dtype());
+  Val weights = ((steps - zero) * scale.reshape({width, blocks, 1}))
+                    .reshape({width, blocks * block})
+                    .sliceAxis(1, 0, depth)
+                    .transpose({1, 0});
+  Val y = node.standard("MatMul", {x, weights.cast(x.dtype())});
+  std::optional<Val> bias = node.optionalInput(5);
+  node.yield(bias ? y + *bias : y);
+}
+
+std::vector<Converter> quantizationConverters() {
+  using enum Converter::Narrow;
+  return {
+      {"ConvInteger", 10, convertConvInteger},
+      {"DequantizeLinear", 10, convertDequantizeLinear, Handled},
+      {"DynamicQuantizeLinear", 11},
+      {"MatMulInteger", 10, convertMatMulInteger},
+      {"QLinearConv", 10, convertQLinearConv},
+      {"QLinearMatMul", 10, convertQLinearMatMul},
+      {"QuantizeLinear", 10, convertQuantizeLinear, Handled},
+      {"com.microsoft.DequantizeLinear", 1, convertDequantizeLinear, Handled},
+      {"com.microsoft.MatMulNBits", 1, convertMatMulNBits},
+      {"com.microsoft.QuantizeLinear", 1, convertQuantizeLinear, Handled},
+  };
+}
+
+} // namespace plait::frontend
