@@ -109,8 +109,8 @@ llvm::Value *ValueEmitter::addresses(const Place &place) {
                  sum(place.flat - uniform, bits).broadcast(lanes).value);
 }
 
-ValueEmitter::Loaded ValueEmitter::load(const Access &access,
-                                        bool prefersZeros) {
+ValueEmitter::Guarded ValueEmitter::load(const Access &access,
+                                         bool prefersZeros) {
   Place place = locate(access);
   const Memory &memory = place.memory;
   bool isGuarded = (predicate.uniform || predicate.mask) &&
@@ -118,7 +118,7 @@ ValueEmitter::Loaded ValueEmitter::load(const Access &access,
                     !isInBounds(place));
   Predicate guard = isGuarded ? predicate : Predicate{};
   auto loaded = [&](llvm::Value *stored, bool isZeroed) {
-    return Loaded{fromMemory(memory.type.dtype, {unit, stored}), isZeroed};
+    return Guarded{fromMemory(memory.type.dtype, {unit, stored}), isZeroed};
   };
 
   bool isUniform = place.varying == 0;

@@ -2,6 +2,7 @@
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Values.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
@@ -10,7 +11,7 @@ namespace {
 /// The cost, in instructions, up to which both operands of a uniform `select`
 /// are computed, since that is cheaper than a branch.
 constexpr int branchCost = 12;
-/// The size of a condition beyond which it is not searched for its variables.
+/// The size beyond which an expression is not searched.
 constexpr int64_t largestSearch = 64;
 
 /// Whether `value` is the constant whose bits are all zero.
@@ -59,7 +60,7 @@ Num ValueEmitter::operation(const Expr &value) {
   ScalarOp op = *value.asOp();
   ArrayRef<Expr> operands = value.operands();
   if (op == ScalarOp::Select)
-    return select(operands[0], operands[1], operands[2]);
+    return select(value, /*prefersZeros=*/false).value;
   if (std::optional<Num> fused = fuse(value))
     return *fused;
   if (op == ScalarOp::Mul && value.dtype() == DType::F32)
@@ -74,6 +75,8 @@ Num ValueEmitter::operation(const Expr &value) {
   const Index *lhs = operands.front().asIndex();
   const Index *rhs = operands.back().asIndex();
   if (isComparison(op) && lhs && rhs && (varies(*lhs) || varies(*rhs))) {
+    if (std::optional<Index> guard = asGuard(value))
+      return signOf(withoutIdleLanes(*guard)) >= 0;
     Num sign = signOf(*lhs - *rhs);
     return emitOperation(op, DType::I64, {sign, sign.like(0)});
   }
@@ -180,40 +183,52 @@ bool ValueEmitter::isCheap(const Expr &value, int &budget) const {
          });
 }
 
-Num ValueEmitter::under(const Predicate &condition, const Expr &value) {
-  llvm::SaveAndRestore restore(predicate, intersect(predicate, condition));
-  size_t mark = known.order.size();
-  Num result = expr(value);
-  known.truncate(mark);
-  return result;
+bool ValueEmitter::canBeZeroed(const Expr &value) const {
+  if (value.asOp() == ScalarOp::Select)
+    return !known.values.contains(value) && value.size() <= largestSearch &&
+           canBeZeroed(value.operands()[1]) && canBeZeroed(value.operands()[2]);
+  return isZero(value) || (value.asLoad() && !known.values.contains(value));
 }
 
-Num ValueEmitter::select(const Expr &condition, const Expr &ifTrue,
-                         const Expr &ifFalse) {
-  Predicate chosen = test(condition);
-  Num holds(unit, both(chosen.uniform, chosen.mask));
+ValueEmitter::Guarded ValueEmitter::under(const Predicate &condition,
+                                          const Expr &value,
+                                          bool prefersZeros) {
+  llvm::SaveAndRestore restore(predicate, intersect(predicate, condition));
+  llvm::scope_exit forget(
+      [&, mark = known.order.size()] { known.truncate(mark); });
+  if (prefersZeros && value.asLoad())
+    return load(*value.asLoad(), prefersZeros);
+  if (prefersZeros && value.asOp())
+    return select(value, prefersZeros);
+  return {expr(value), isZero(value)};
+}
 
-  // A load that is guarded yields zero where its predicate fails.
-  bool isPadded = ifTrue.asLoad() && isZero(ifFalse);
-  if (isPadded || (ifFalse.asLoad() && isZero(ifTrue))) {
-    const Expr &source = isPadded ? ifTrue : ifFalse;
-    if (!known.values.contains(source)) {
-      llvm::SaveAndRestore restore(
-          predicate, intersect(predicate, isPadded ? chosen : negate(chosen)));
-      size_t mark = known.order.size();
-      auto [value, isZeroed] = load(*source.asLoad(), /*prefersZeros=*/true);
-      known.truncate(mark);
-      if (isZeroed)
-        return value;
-      return (isPadded ? holds : ~holds).choose(value, value.like(0));
-    }
-  }
-
+ValueEmitter::Guarded ValueEmitter::select(const Expr &value,
+                                           bool prefersZeros) {
+  const Expr &ifTrue = value.operands()[1], &ifFalse = value.operands()[2];
+  Predicate chosen = test(value.operands()[0]);
   int budget = branchCost;
   if (!chosen.mask && !(isCheap(ifTrue, budget) && isCheap(ifFalse, budget)))
-    return branch(chosen.uniform, ifTrue, ifFalse);
-  Num first = under(chosen, ifTrue);
-  return holds.choose(first, under(negate(chosen), ifFalse));
+    return {branch(chosen.uniform, ifTrue, ifFalse), false};
+
+  // Operands that are zero where they are not chosen need no choosing.
+  prefersZeros =
+      (prefersZeros || !chosen.mask || isZero(ifTrue) || isZero(ifFalse)) &&
+      canBeZeroed(ifTrue) && canBeZeroed(ifFalse);
+  auto [first, isFirstZeroed] = under(chosen, ifTrue, prefersZeros);
+  auto [second, isSecondZeroed] = under(negate(chosen), ifFalse, prefersZeros);
+  if (isFirstZeroed && isSecondZeroed) {
+    if (isZero(ifTrue) || isZero(ifFalse))
+      return {isZero(ifTrue) ? second : first, true};
+    return {(first.asBits() | second.asBits())
+                .reinterpret(first.type()->getScalarType()),
+            true};
+  }
+  // A scalar condition between vectors would become a branch.
+  Num holds(unit, both(chosen.uniform, chosen.mask));
+  return {holds.broadcast(std::max(first.lanes(), second.lanes()))
+              .choose(first, second),
+          false};
 }
 
 Num ValueEmitter::branch(llvm::Value *condition, const Expr &ifTrue,
@@ -223,7 +238,7 @@ Num ValueEmitter::branch(llvm::Value *condition, const Expr &ifTrue,
   builder.CreateCondBr(condition, blocks[0], blocks[1]);
   auto emitArm = [&](llvm::BasicBlock *&block, const Expr &arm) {
     builder.SetInsertPoint(block);
-    Num value = under({}, arm);
+    Num value = under({}, arm, /*prefersZeros=*/false).value;
     block = builder.GetInsertBlock();
     return value;
   };

@@ -3,6 +3,8 @@
 #include "codegen/emit/Values.h"
 #include "codegen/runtime/Runtime.h"
 
+#include <numeric>
+
 namespace plait {
 namespace {
 
@@ -108,6 +110,19 @@ Num ValueEmitter::division(const Atom &value, unsigned bits) {
   Num sign = lhs >> (bits - 1);
   Num quotient = (lhs ^ sign).binary(Instruction::UDiv, rhs) ^ sign;
   return isQuotient ? quotient : lhs - quotient * rhs;
+}
+
+Index ValueEmitter::withoutIdleLanes(const Index &guard) const {
+  Index varying = varyingPart(guard), uniform = guard - varying;
+  int64_t step = 0;
+  for (const Term &term : uniform.terms())
+    step = std::gcd(step, term.coefficient);
+  // The other terms move the guard in whole steps, so only the step that each
+  // lane lies in counts.
+  auto steps =
+      step ? laneValues((varying + guard.constantTerm()) / step) : std::nullopt;
+  return steps && llvm::all_equal(*steps) ? guard.substitute({{lane, 0}})
+                                          : guard;
 }
 
 Num ValueEmitter::signOf(const Index &value) {

@@ -99,8 +99,8 @@ private:
     bool isGather() const { return !offsets; }
   };
 
-  /// A loaded value, and whether it is zero wherever the predicate fails.
-  struct Loaded {
+  /// A value, and whether it is zero wherever the predicate fails.
+  struct Guarded {
     Num value;
     bool isZeroed;
   };
@@ -119,15 +119,21 @@ private:
   Num sum(const Index &value, unsigned bits);
   Num atom(const Atom &value, unsigned bits);
   Num division(const Atom &value, unsigned bits);
+  /// An equivalent guard, which is uniform if the lanes never disagree.
+  Index withoutIdleLanes(const Index &guard) const;
   /// A number with the sign of `value`, in as few bits as serve.
   Num signOf(const Index &value);
 
   Num compute(const Expr &value);
   Num operation(const Expr &value);
   std::optional<Num> fuse(const Expr &value);
-  Num select(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse);
+  Guarded select(const Expr &value, bool prefersZeros);
   Num branch(llvm::Value *condition, const Expr &ifTrue, const Expr &ifFalse);
-  Num under(const Predicate &condition, const Expr &value);
+  /// Whether guarding its loads makes `value` zero.
+  bool canBeZeroed(const Expr &value) const;
+  /// `prefersZeros` is for a value that can be zeroed.
+  Guarded under(const Predicate &condition, const Expr &value,
+                bool prefersZeros);
   bool isCheap(const Expr &value, int &budget) const;
   void raise(StringRef message);
   /// The conjunction of two conditions, either of which may be null.
@@ -142,7 +148,7 @@ private:
   llvm::Value *addressOrZeros(const Place &place, llvm::Value *condition);
   llvm::Value *addresses(const Place &place);
   /// With `prefersZeros` it is guarded even where it could not fault.
-  Loaded load(const Access &access, bool prefersZeros);
+  Guarded load(const Access &access, bool prefersZeros);
 
   /// The expressions of this statement, and the order in which they came.
   struct Known {

@@ -279,9 +279,16 @@ TEST_P(Codegen, AccessesTouchOnlyWhatActiveLanesName) {
   const std::vector<StringRef> repeating = {
       "0",           "l / 2",     "l / 3",       "l % 3",
       "(l + i) / 3", "min(l, 5)", "(l - 3) / s", "i64(C[l])"};
-  const std::vector<StringRef> conditions = {
-      "true",  "l < 3",           "l < s", "l % 2 == 1",
-      "i > 1", "i != 3 && l < 7", "l > i", "C[l] > 40"};
+  const std::vector<StringRef> conditions = {"true",
+                                             "l < 3",
+                                             "l < s",
+                                             "l % 2 == 1",
+                                             "i > 1",
+                                             "i != 3 && l < 7",
+                                             "l > i",
+                                             "i * 16 + l < 320",
+                                             "i * 16 - l < 320",
+                                             "C[l] > 40"};
   for (DType dtype : {DType::F32, DType::I8, DType::I64}) {
     std::mt19937 random(static_cast<unsigned>(dtype) +
                         GTEST_FLAG_GET(random_seed));
@@ -291,7 +298,7 @@ TEST_P(Codegen, AccessesTouchOnlyWhatActiveLanesName) {
     std::string body, type = nameOf(dtype).str();
     std::vector<std::string> outputs;
     for (StringRef from : llvm::concat<const StringRef>(distinct, repeating))
-      for (int trial = 0; trial < 3; ++trial) {
+      for (int trial = 0; trial < 4; ++trial) {
         // Each sweep runs from before the buffer to past its end.
         std::string source = format("i - 9 + {0}", from);
         std::string place = format("i - 9 + {0}", pick(distinct));
@@ -300,7 +307,10 @@ TEST_P(Codegen, AccessesTouchOnlyWhatActiveLanesName) {
         std::string value =
             trial == 0   ? format("select({0}, A[{1}], 0)", guard, source)
             : trial == 1 ? format("select({0}, A[{1}] + 1, 5)", guard, source)
-                         : format("A[({0}) % 40]", source);
+            : trial == 2
+                ? format("select({0}, select({2}, A[{1}], A[39 - ({1})]), 0)",
+                         guard, source, pick(conditions))
+                : format("A[({0}) % 40]", source);
         body += format("for i in 52, j in 40 {{ Y{0}[i, j] = 0 }\n"
                        "for i in 52 {{ vectorized for l in {1} {{ "
                        "if {2} >= 0 && {2} < 40 {{ Y{0}[i, {2}] = {3} } } }\n",
@@ -359,6 +369,19 @@ TEST_P(Codegen, PaddedConvolutionMatchesAtAnySize) {
       check({counting(DType::F32, {n, isLong ? 30000 : 5}),
              counting(DType::F32, {3, 11})},
             isLong ? 1e-4 : 0);
+  }
+}
+
+TEST_P(Codegen, PaddedConcatenationReadsOnePartAtATime) {
+  for (int64_t width : {16, 21}) {
+    compile({format("f32[3, {0}]", width), "f32[3, 32]"}, {"f32[5, 48]"},
+            format(R"(
+      for y in 5, c in 6 {{ vectorized for l in 8 {{
+        Y0[y, c * 8 + l] = select(y > 0 && y < 4,
+            select(c * 8 + l < {0}, A[y - 1, c * 8 + l], B[y - 1, c * 8 + l - {0}]), 0.0)
+      } })",
+                   width));
+    check({counting(DType::F32, {3, width}), counting(DType::F32, {3, 32})});
   }
 }
 
