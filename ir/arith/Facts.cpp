@@ -114,6 +114,11 @@ void Facts::assume(const Index &guard) {
         range.high = limit;
       return;
     }
+    // `x / c >= -limit` says the same as `x >= -limit * c`.
+    if (factors.size() == 1 && first.kind() == Kind::Div && coefficient > 0 &&
+        first.rhs().isConstant())
+      if (End shift = times(limit, first.rhs().constantTerm()))
+        assume(first.lhs() + *shift);
     bool arePositive =
         factors.size() > 1 && coefficient > 0 && limit < 0 &&
         llvm::all_of(

@@ -1,10 +1,13 @@
 // Decides `Facts::proves`.
 
+#include "ir/arith/Checked.h"
 #include "ir/arith/Facts.h"
 #include "ir/arith/Inequalities.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
+
+#include <random>
 
 namespace plait {
 
@@ -19,11 +22,18 @@ public:
   bool proves(const Index &goal) {
     add(guardLess(goal, 0));
     addFactsAround(goal);
-    for (size_t next = 0; next < rows.size() && next < maxRows; ++next) {
-      Index row = rows[next];
-      for (const Term &term : row.terms())
-        describe(term.factors);
-    }
+    describeRows();
+    if (refutes(0))
+      return true;
+    // Products bring many rows, which can drown a proof that needs none of
+    // them.
+    if (llvm::all_of(described, [](auto &seen) { return seen.size() == 1; }))
+      return false;
+    opensProducts = true;
+    for (const Monomial &monomial : std::vector(described))
+      if (monomial.size() > 1)
+        describeProduct(monomial);
+    describeRows();
     return refutes(0);
   }
 
@@ -41,6 +51,41 @@ public:
         return false;
     }
     return !goal.isConstant();
+  }
+
+  /// Tries `goal` at a few points where the facts hold. A proof that fails is
+  /// the slowest kind, and most goals that cannot be proved are plainly false.
+  static bool hasCounterexample(const Facts &facts, const Index &goal) {
+    constexpr int attempts = 24;
+    std::minstd_rand random;
+    llvm::SmallVector<std::pair<StringRef, int64_t>, 16> point;
+    auto leaf = [&](const Atom &atom) -> int64_t {
+      for (auto [name, value] : point)
+        if (name == atom.name())
+          return value;
+      return 0;
+    };
+    auto holds = [&](const Index &guard) { return guard.evaluate(leaf) >= 0; };
+    auto draw = [&](const Facts::Variable &variable) {
+      int64_t low = variable.range.low.value_or(
+          std::min<int64_t>(0, variable.range.high.value_or(0)));
+      int64_t high = variable.extent ? variable.extent->evaluate(leaf) - 1
+                                     : checked::add(low, 1 << random() % 10);
+      high = std::min(high, variable.range.high.value_or(high));
+      if (high < low)
+        return false;
+      int64_t between = low + int64_t(random() % (uint64_t(high) - low + 1));
+      point.emplace_back(variable.name,
+                         std::array{low, high, between}[random() % 3]);
+      return true;
+    };
+    for (int attempt = 0; attempt < attempts; ++attempt) {
+      point.clear();
+      if (llvm::all_of(facts.variables, draw) && !holds(goal) &&
+          llvm::all_of(facts.guards, holds))
+        return true;
+    }
+    return false;
   }
 
   /// Puts each loop at its worst end. That settles most bounds of accesses, and
@@ -107,6 +152,14 @@ private:
     }
   }
 
+  void describeRows() {
+    for (size_t next = 0; next < rows.size() && next < maxRows; ++next) {
+      Index row = rows[next];
+      for (const Term &term : row.terms())
+        describe(term.factors);
+    }
+  }
+
   void describe(const Monomial &monomial) {
     if (llvm::is_contained(described, monomial))
       return;
@@ -119,7 +172,7 @@ private:
       addRow(*range.high - whole);
     if (monomial.size() == 1)
       describeAtom(monomial[0]);
-    else
+    else if (opensProducts)
       describeProduct(monomial);
   }
 
@@ -256,6 +309,7 @@ private:
 
   const Facts &facts;
   int depth = 0;
+  bool opensProducts = false;
   std::vector<Index> rows;
   std::vector<Monomial> described;
   std::vector<std::pair<Index, Index>> choices;
@@ -278,8 +332,9 @@ bool Facts::proves(const Index &guard) const {
     return false;
   llvm::SaveAndRestore nested(nesting, nesting + 1);
   try {
-    return Prover::holdsAtTheCorner(*this, guard) ||
-           Prover(*this).proves(guard);
+    return !Prover::hasCounterexample(*this, guard) &&
+           (Prover::holdsAtTheCorner(*this, guard) ||
+            Prover(*this).proves(guard));
   } catch (const Error &) {
     // An overflow on the way proves nothing, and is not the user's doing.
     return false;

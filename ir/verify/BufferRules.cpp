@@ -25,7 +25,8 @@ static bool isWithinForAllAxes(const Survey &survey, const Use &use, size_t dim,
       facts.addLoop(axis.name, axis.extent);
   }
   return !index.usesAny(hidden) &&
-         use.source->under(std::move(facts)).provesWithin(index, extent);
+         (facts.provesWithin(index, extent) ||
+          use.source->under(facts).provesWithin(index, extent));
 }
 
 void checkInBounds(const Survey &survey) {

@@ -165,7 +165,10 @@ private:
   void recordReads(const Place &place, ArrayRef<Read> reads) {
     if (reads.empty())
       return;
-    Facts facts = factsIn(place, place.domain);
+    // Neighbouring reads share most of their conditions. `known[n]` holds the
+    // facts under the first `n` conditions of the last read.
+    std::vector<Facts> known = {factsIn(place, place.domain)};
+    ArrayRef<std::pair<Expr, bool>> last;
     Substitution bindings;
     if (place.block)
       bindings = place.block->bindings();
@@ -175,13 +178,17 @@ private:
                    earlier.conditions == read.conditions;
           }))
         continue;
-      Use use{&place, substitute(read.access, bindings), nullptr, place.domain,
-              facts};
-      for (const auto &[condition, truth] : read.conditions) {
+      Use use{&place, substitute(read.access, bindings), nullptr, place.domain};
+      known.resize(std::ranges::mismatch(last, read.conditions).in1 -
+                   last.begin() + 1);
+      last = read.conditions;
+      for (const auto &[condition, truth] : last.drop_front(known.size() - 1))
+        known.emplace_back(Facts(known.back()))
+            .assume(condition.substitute(bindings), truth);
+      use.facts = known.back();
+      for (const auto &[condition, truth] : read.conditions)
         use.domain.conditions.emplace_back(condition.substitute(bindings),
                                            truth);
-        use.facts.assume(use.domain.conditions.back().first, truth);
-      }
       if (place.block)
         use.source = read;
       storageOf(read.access).reads.push_back(std::move(use));
