@@ -75,8 +75,8 @@ def run(command: str, stdin: str = "", may_fail: bool = False) -> str:
 
 def check_module(text: str, error: str | None) -> None:
     if error is None:
-        printed = run("plait-opt", text)
-        expect(printed, run("plait-opt", printed))
+        run("plait-opt -o printed.plait", text)
+        expect(run("plait-opt", text), run("plait-opt printed.plait"))
     else:
         place_and_message = run("! plait-opt", text).splitlines()[0]
         expect("..." + error, place_and_message)
