@@ -148,10 +148,6 @@ Step Generator::bufferStep(const Site &site, const Kernel &kernel) {
   if (reads.empty() || below(4) == 0)
     return {"cache_write", {site.block->name}};
   std::string buffer = pick(reads).access.buffer;
-  if (!site.loops.empty() && below(2))
-    for (const Stmt &stmt : pick(site.loops)->body)
-      if (const Alloc *alloc = stmt.as<Alloc>())
-        return {"rolling_buffer", {alloc->buffer.name}};
   if (below(3) == 0)
     return layoutStep(*kernel.findBuffer(buffer));
   if (site.loops.empty() || below(2))
@@ -170,6 +166,8 @@ Step Generator::step(const Kernel &kernel) {
         pairs.emplace_back(producer, consumer);
   if (!pairs.empty() && below(3) == 0) {
     auto [producer, consumer] = pick(pairs);
+    if (producer.sharedDepth(consumer) > 0 && below(2))
+      return {"rolling_buffer", {producer.block->targets.back().buffer}};
     return pairStep(producer, consumer);
   }
   Site site = pick(sites);
@@ -383,12 +381,12 @@ protected:
 };
 
 TEST_F(RandomSchedules, AnyStepsKeepTheMeaning) {
-  run(200, [&](Generator &generator, Schedule &schedule) {
+  run(300, [&](Generator &generator, Schedule &schedule) {
     for (size_t steps = 2 + generator.below(12); steps > 0; --steps)
       attempt(schedule, generator.step(schedule.kernel()));
   });
   // A few schedules, as when one seed is replayed, need not hold every step.
-  if (tried < 1000)
+  if (tried < 2000)
     return;
   EXPECT_GE(accepted * 2, tried);
   for (const Primitive &primitive : allPrimitives())
