@@ -5,6 +5,7 @@
 #include "transforms/loop/WholeVectors.h"
 #include "transforms/schedule/Annotations.h"
 #include "transforms/schedule/Rolling.h"
+#include "transforms/schedule/Tree.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -54,6 +55,27 @@ static Body honourableLoops(const Body &body, bool allowsThreads,
     result.push_back(stmt.with(std::move(loop)));
   }
   return result;
+}
+
+/// Renames each allocation that hides one of `outer` or of an enclosing body,
+/// so that bodies can be merged into their parents.
+static Body withoutHiding(Body body, const VarSet &outer, NameSet &names) {
+  VarSet visible = outer;
+  for (size_t i = 0; i < body.size(); ++i) {
+    const Alloc *alloc = body[i].as<Alloc>();
+    if (alloc && outer.contains(alloc->buffer.name)) {
+      std::string old = alloc->buffer.name;
+      llvm::copy(schedule::renameBuffer(ArrayRef(body).drop_front(i), old,
+                                        names.fresh(old)),
+                 body.begin() + i);
+    }
+    if (alloc)
+      visible.insert(body[i].as<Alloc>()->buffer.name);
+    body[i] = mapBodies(body[i], [&](const Body &inner) {
+      return withoutHiding(inner, visible, names);
+    });
+  }
+  return body;
 }
 
 /// The strides of `type`, in elements, with a cache line added to each crowded
@@ -108,8 +130,9 @@ void lowerBlocks(Module &module, const PassContext &context) {
   const Target &target = context.target;
   forEachKernel(module, [&](Kernel &kernel) {
     bool isFresh = kernel.stage != Kernel::Stage::Lowered;
-    if (isFresh)
-      kernel.body = schedule::rollBuffers(kernel);
+    NameSet names = kernel.names();
+    kernel.body = isFresh ? schedule::rollBuffers(kernel)
+                          : withoutHiding(kernel.body, {}, names);
     kernel.body = resolveAxes(honourableLoops(
         kernel.body, /*allowsThreads=*/true, schedule::maxCopies));
     if (isFresh) {

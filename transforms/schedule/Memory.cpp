@@ -16,12 +16,6 @@ static std::vector<Index> storeToAll(Detached &block, const Buffer &buffer) {
   return point;
 }
 
-static Body renameBuffer(const Body &body, StringRef from, StringRef to) {
-  return mapAccesses(body, [&](const Access &access) {
-    return access.buffer == from ? Access{to.str(), access.indices} : access;
-  });
-}
-
 static void requireReads(const Site &site, const Buffer &buffer) {
   if (site.readsBuffer(buffer.name))
     return;

@@ -125,6 +125,18 @@ Body Edits::applyTo(const Body &body) const {
   return result;
 }
 
+Body renameBuffer(const Body &body, StringRef from, StringRef to) {
+  Body declared = rewrite(body, [&](const Stmt &stmt) -> Body {
+    const Alloc *old = stmt.as<Alloc>();
+    if (!old || old->buffer.name != from)
+      return {stmt};
+    return {stmt.with(Alloc{{to.str(), old->buffer.type}, old->isRolling})};
+  });
+  return mapAccesses(declared, [&](const Access &access) {
+    return access.buffer == from ? Access{to.str(), access.indices} : access;
+  });
+}
+
 Body guardBlocks(const Body &body, const Index &guard) {
   return rewrite(body, [&](const Stmt &stmt) -> Body {
     if (!stmt.as<Block>())

@@ -67,6 +67,9 @@ private:
   llvm::DenseMap<const void *, Change> changes;
 };
 
+/// Renames a buffer in the accesses and the allocations of `body`.
+Body renameBuffer(const Body &body, StringRef from, StringRef to);
+
 /// Adds `guard` to every block of `body`.
 Body guardBlocks(const Body &body, const Index &guard);
 
