@@ -20,7 +20,7 @@ struct Domain {
   Index points() const {
     Index count = 1;
     for (const auto &[loop, span] : spans)
-      count = count * facts.simplify(max(span.end - span.begin, 0));
+      count = count * max(span.end - span.begin, 0);
     return count;
   }
 

@@ -38,15 +38,9 @@ ValueEmitter::Place ValueEmitter::locate(const Access &access) const {
 }
 
 bool ValueEmitter::isInBounds(const Place &place) const {
-  if (place.flat.dependsOnData())
-    return false;
-  const Type &type = place.memory.type;
-  if (Index size = type.elements(); size.isConstant())
-    return facts.provesWithin(place.flat, size);
-  return llvm::all_of(
-      llvm::zip(place.access.indices, type.shape), [&](const auto &pair) {
-        return facts.provesWithin(std::get<0>(pair), std::get<1>(pair));
-      });
+  auto [low, high] = facts.range(place.flat);
+  return low >= 0 && high &&
+         high < facts.range(place.memory.type.elements()).low;
 }
 
 /// Adds the terms of each loop in one step, from the outermost on, and the

@@ -20,6 +20,23 @@ bool isSmall(const Interval &range) {
          *range.high < smallLimit;
 }
 
+/// Whether `value` is plainly at least zero. Each access asks, so a proof would
+/// take too long, and all that it could save is three instructions.
+bool isNatural(const Index &value, const Facts &facts) {
+  if (facts.range(value).low >= 0)
+    return true;
+  auto isNaturalFactor = [&](const Atom &atom) {
+    return atom.kind() == Atom::Kind::Mod ||
+           facts.range(Index(atom)).low >= 0 ||
+           (atom.kind() == Atom::Kind::Div && isNatural(atom.lhs(), facts));
+  };
+  return value.constantTerm() >= 0 &&
+         llvm::all_of(value.terms(), [&](const Term &term) {
+           return term.coefficient > 0 &&
+                  llvm::all_of(term.factors, isNaturalFactor);
+         });
+}
+
 } // namespace
 
 Index ValueEmitter::varyingPart(const Index &value) const {
@@ -104,7 +121,7 @@ Num ValueEmitter::division(const Atom &value, unsigned bits) {
     return isQuotient ? lhs >> llvm::Log2_64(constant) : lhs & (constant - 1);
 
   Num rhs = sum(value.rhs(), bits).atLeast(1);
-  if (!value.lhs().dependsOnData() && facts.proves(value.lhs()))
+  if (isNatural(value.lhs(), facts))
     return lhs.binary(isQuotient ? Instruction::UDiv : Instruction::URem, rhs);
   // For a negative `a`, `a / b` is `~(~a / b)`.
   Num sign = lhs >> (bits - 1);

@@ -142,6 +142,7 @@ private:
   llvm::Value *holdsAnywhere(const Predicate &condition);
 
   Place locate(const Access &access) const;
+  /// Whether quick bounds show that no lane can leave the buffer.
   bool isInBounds(const Place &place) const;
   llvm::Value *address(const Place &place, llvm::Value *pointer,
                        const Index &offset);
