@@ -15,7 +15,9 @@ constexpr size_t maxRows = 256;
 constexpr int64_t maxCoefficient = int64_t(1) << 30;
 
 struct Row {
-  llvm::SmallVector<int64_t, 16> coefficients;
+  std::vector<int64_t> coefficients;
+  /// Of the coefficients.
+  uint64_t hash = 0;
   int64_t constant = 0;
 };
 
@@ -27,18 +29,21 @@ public:
     for (int64_t coefficient : row.coefficients) {
       if (coefficient > maxCoefficient || coefficient < -maxCoefficient)
         return;
-      common = std::gcd(common, coefficient);
+      common = common == 1 ? 1 : std::gcd(common, coefficient);
     }
     if (common == 0) {
       isContradictory |= row.constant < 0;
       return;
     }
     // The unknowns are integers, so the constant rounds down.
-    for (int64_t &coefficient : row.coefficients)
-      coefficient /= common;
+    row.hash = 0;
+    for (int64_t &coefficient : row.coefficients) {
+      coefficient = common == 1 ? coefficient : coefficient / common;
+      row.hash = row.hash * 1000003 + coefficient;
+    }
     row.constant = checked::floorDiv(row.constant, common);
     for (Row &known : rows) {
-      if (known.coefficients == row.coefficients) {
+      if (known.hash == row.hash && known.coefficients == row.coefficients) {
         known.constant = std::min(known.constant, row.constant);
         return;
       }

@@ -8,20 +8,25 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 #include <random>
+#include <unordered_map>
 
 namespace plait {
 
 using Kind = Atom::Kind;
 
-/// Refutes the negation of a goal. It gathers the facts that bear on the goal,
-/// and what is true of each monomial in them, as linear inequalities.
+/// Refutes the negation of a goal. It gathers the facts, and what is true of
+/// each monomial in them, as linear inequalities.
 class Prover {
 public:
   explicit Prover(const Facts &facts) : facts(facts) {}
 
   bool proves(const Index &goal) {
     add(guardLess(goal, 0));
-    addFactsAround(goal);
+    for (const Index &guard : facts.guards)
+      add(guard);
+    for (const Facts::Variable &variable : facts.variables)
+      if (variable.extent && !variable.extent->isConstant())
+        add(guardLess(Index::var(variable.name), *variable.extent));
     describeRows();
     if (refutes(0))
       return true;
@@ -35,6 +40,45 @@ public:
         describeProduct(monomial);
     describeRows();
     return refutes(0);
+  }
+
+  /// The facts that share variables with `goal`, directly or through each
+  /// other. A constant goal needs them all.
+  static Facts factsAround(const Facts &all, const Index &goal) {
+    if (goal.isConstant())
+      return all;
+    VarSet vars = goal.vars();
+    auto isNear = [&](const Facts::Variable &variable) {
+      return vars.contains(variable.name) ||
+             (variable.extent && variable.extent->usesAny(vars));
+    };
+    for (size_t known = 0; std::exchange(known, vars.size()) != vars.size();) {
+      for (const Index &guard : all.guards)
+        if (guard.usesAny(vars))
+          guard.collectVars(vars);
+      for (const Facts::Variable &variable : all.variables) {
+        if (!variable.extent || !isNear(variable))
+          continue;
+        vars.insert(variable.name);
+        variable.extent->collectVars(vars);
+      }
+    }
+    Facts near;
+    llvm::copy_if(all.variables, std::back_inserter(near.variables), isNear);
+    llvm::copy_if(all.guards, std::back_inserter(near.guards),
+                  [&](const Index &guard) { return guard.usesAny(vars); });
+    return near;
+  }
+
+  /// All that an answer depends on.
+  static std::vector<Index> questionOf(const Facts &facts, const Index &goal) {
+    std::vector<Index> question = facts.guards;
+    for (const auto &[name, extent, range] : facts.variables)
+      llvm::append_values(
+          question, Index::var(name), extent.value_or(INT64_MIN),
+          range.low.value_or(INT64_MIN), range.high.value_or(INT64_MAX));
+    llvm::append_values(question, std::ssize(facts.guards), goal);
+    return question;
   }
 
   /// Whether the intervals of the variables say all there is to say of `goal`.
@@ -101,6 +145,14 @@ public:
     return least && facts.range(*least).low.value_or(-1) >= 0;
   }
 
+  static bool decide(const Facts &facts, const Index &goal) try {
+    return !hasCounterexample(facts, goal) &&
+           (holdsAtTheCorner(facts, goal) || Prover(facts).proves(goal));
+  } catch (const Error &) {
+    // An overflow on the way proves nothing, and is not the user's doing.
+    return false;
+  }
+
 private:
   static constexpr size_t maxRows = 96;
   static constexpr size_t maxCaseSplits = 5;
@@ -131,26 +183,6 @@ private:
       rows.push_back(row);
   }
   void add(const Index &guard) { addRow(expand(guard)); }
-
-  /// Adds the guards and loop bounds that share variables with `goal`, directly
-  /// or through each other. A constant goal needs them all.
-  void addFactsAround(const Index &goal) {
-    std::vector<Index> waiting = facts.guards;
-    for (const Facts::Variable &variable : facts.variables)
-      if (variable.extent && !variable.extent->isConstant())
-        waiting.push_back(
-            guardLess(Index::var(variable.name), *variable.extent));
-    VarSet vars = goal.vars();
-    while (std::erase_if(waiting, [&](const Index &fact) {
-             if (!goal.isConstant() && !fact.isConstant() &&
-                 !fact.usesAny(vars))
-               return false;
-             add(fact);
-             fact.collectVars(vars);
-             return true;
-           }) > 0) {
-    }
-  }
 
   void describeRows() {
     for (size_t next = 0; next < rows.size() && next < maxRows; ++next) {
@@ -331,14 +363,25 @@ bool Facts::proves(const Index &guard) const {
   if (nesting == maxNesting)
     return false;
   llvm::SaveAndRestore nested(nesting, nesting + 1);
-  try {
-    return !Prover::hasCounterexample(*this, guard) &&
-           (Prover::holdsAtTheCorner(*this, guard) ||
-            Prover(*this).proves(guard));
-  } catch (const Error &) {
-    // An overflow on the way proves nothing, and is not the user's doing.
-    return false;
-  }
+
+  // The copies of an unrolled body ask the same questions over and over.
+  constexpr size_t maxAnswers = 1 << 14;
+  auto hash = [](const std::vector<Index> &question) -> size_t {
+    return llvm::hash_combine_range(
+        llvm::map_range(question, [](auto &part) { return part.hash(); }));
+  };
+  static thread_local std::unordered_map<std::vector<Index>, bool,
+                                         decltype(hash)>
+      answers;
+  Facts near = Prover::factsAround(*this, guard);
+  std::vector<Index> question = Prover::questionOf(near, guard);
+  question.emplace_back(nesting);
+  if (auto found = answers.find(question); found != answers.end())
+    return found->second;
+  bool answer = Prover::decide(near, guard);
+  if (answers.size() == maxAnswers)
+    answers.clear();
+  return answers[std::move(question)] = answer;
 }
 
 } // namespace plait

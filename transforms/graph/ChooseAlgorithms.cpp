@@ -17,6 +17,8 @@ constexpr double inputCycles = 4, outputCycles = 3;
 /// Rounding errors grow with the number of points, so each costs a little.
 constexpr double errorPenalty = 0.02;
 constexpr int64_t maxTile = 6;
+/// The height and width of an image whose size is not known.
+constexpr int64_t typicalImage = 224;
 
 /// A channels-last 2-D convolution with constant weights.
 class Convolution {
@@ -58,7 +60,8 @@ public:
         return std::nullopt;
       points *= tile > 1 ? found->points() : kernel[axis + 2];
       error += errorPenalty * tile / 2;
-      double size = shape[axis + 1].asConstant().value_or(48);
+      double size =
+          shape[axis + 1].evaluate([](auto &) { return typicalImage; });
       tiles *= std::ceil(size / tile);
     }
     double filters = std::ceil(kernel[0] / lanes);
