@@ -450,6 +450,20 @@ TEST_P(Codegen, OnlyActiveLanesFail) {
   check({rows, table});
 }
 
+TEST_P(Codegen, LoopsOutsideTheLoweredFormAreRefused) {
+  for (auto [loops, reason] :
+       {std::pair("parallel for i in 2, j in 2", "a parallel loop in another"),
+        {"vectorized for i in 2, j in 2", "loop in a vectorized one"},
+        {"vectorized for i in n", "not a constant from 1 to 256"},
+        {"unrolled for i in 2", "an unrolled loop"}})
+    try {
+      compile({"f32[n]"}, {"f32[]"}, format("{0} {{ Y0[] = 0.0 }", loops));
+      ADD_FAILURE() << loops << " was accepted";
+    } catch (const Error &error) {
+      EXPECT_TRUE(StringRef(error.message).ends_with(reason)) << error.message;
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Codegen,
                          testing::Values("x86-64", "haswell", "x86-64-v4"),
                          [](const auto &info) {
