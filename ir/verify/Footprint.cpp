@@ -62,6 +62,17 @@ static bool joinDigits(std::vector<Index> &indices,
   return false;
 }
 
+/// The values of which `limit` is the minimum or maximum. A proof about each
+/// needs no cases.
+static std::vector<Index> operandsOf(Atom::Kind kind, const Index &limit) {
+  const Atom *atom = limit.asAtom();
+  if (!atom || atom->kind() != kind)
+    return {limit};
+  std::vector<Index> operands = operandsOf(kind, atom->lhs());
+  llvm::append_range(operands, operandsOf(kind, atom->rhs()));
+  return operands;
+}
+
 auto WrittenElements::trace(std::vector<Index> indices, const Domain &domain,
                             const Facts &outer) -> std::optional<Footprint> {
   Footprint footprint;
@@ -75,8 +86,10 @@ auto WrittenElements::trace(std::vector<Index> indices, const Domain &domain,
 
   for (auto [value, begin, end] :
        llvm::zip_equal(coordinates, cover->begin, cover->end)) {
-    footprint.guards.push_back(value - begin);
-    footprint.guards.push_back(guardLess(value, end));
+    for (const Index &limit : operandsOf(Atom::Kind::Max, begin))
+      footprint.guards.push_back(value - limit);
+    for (const Index &limit : operandsOf(Atom::Kind::Min, end))
+      footprint.guards.push_back(guardLess(value, limit));
   }
   VarSet inner = varsOf(domain.loops);
   for (const Index &guard : domain.guards)
