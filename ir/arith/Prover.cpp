@@ -240,13 +240,13 @@ private:
       describe(alone);
       if (!provesAside(scale))
         continue;
-      for (size_t row = 0, end = rows.size(); row < end; ++row) {
-        ArrayRef<Term> terms = rows[row].terms();
+      for (const Index &row : std::vector(rows)) {
+        ArrayRef<Term> terms = row.terms();
         bool isLinear = llvm::all_of(
             terms, [](const Term &term) { return term.factors.size() == 1; });
         if (isLinear && rows.size() < maxRows &&
             llvm::any_of(terms, [&](auto &t) { return t.factors == alone; }))
-          addRow(rows[row] * scale);
+          addRow(row * scale);
       }
     }
   }

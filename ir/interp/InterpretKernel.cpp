@@ -300,11 +300,13 @@ Action Machine::statement(const While &loop) {
 Action Machine::statement(const Block &block) {
   Indices guards = translate(ArrayRef(block.guards));
   std::vector<IntegerFn> bindings;
+  bindings.reserve(block.axes.size());
   for (const Axis &axis : block.axes)
     bindings.push_back(translate(axis.binding));
 
   size_t mark = variables.mark();
   std::vector<int64_t *> axes;
+  axes.reserve(block.axes.size());
   for (const Axis &axis : block.axes)
     axes.push_back(&variables.add(axis.name, 0));
   Action assign = assignment(block);
@@ -422,6 +424,7 @@ std::vector<Tensor> Machine::run() {
       fail({}, "{0}", requirement.message);
 
   std::vector<Action> actions;
+  actions.reserve(kernel.outputs.size() + 1);
   for (const Buffer &output : kernel.outputs)
     actions.push_back(statement(Alloc{output}));
   actions.push_back(translate(kernel.body));
@@ -429,6 +432,7 @@ std::vector<Tensor> Machine::run() {
     action();
 
   std::vector<Tensor> results;
+  results.reserve(kernel.outputs.size());
   for (const Buffer &output : kernel.outputs)
     results.push_back(buffers.find(output.name).storage.result());
   return results;

@@ -66,9 +66,9 @@ static std::vector<Expr> evaluatedBy(const Block &block) {
 
 std::vector<Access> Site::writes() const {
   Substitution bindings = block->bindings();
-  std::vector<Access> accesses;
-  for (const Access &target : block->targets)
-    accesses.push_back(substitute(target, bindings));
+  std::vector<Access> accesses = block->targets;
+  for (Access &access : accesses)
+    access = substitute(access, bindings);
   return accesses;
 }
 

@@ -340,14 +340,12 @@ struct Expr::Node::Rewriter {
 
   Expr rebuild(const Expr &expr) {
     if (const Access *access = expr.asLoad()) {
-      std::vector<Index> indices;
-      indices.reserve(access->indices.size());
-      for (const Index &index : access->indices)
-        indices.push_back(replaceLoadIndex(index));
-      return replaceNode(
-          indices == access->indices
-              ? expr
-              : load(expr.dtype(), {access->buffer, std::move(indices)}));
+      Access moved = *access;
+      for (Index &index : moved.indices)
+        index = replaceLoadIndex(index);
+      if (moved.indices == access->indices)
+        return replaceNode(expr);
+      return replaceNode(load(expr.dtype(), std::move(moved)));
     }
     std::vector<Expr> operands;
     operands.reserve(expr.operands().size());

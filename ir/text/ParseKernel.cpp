@@ -203,7 +203,7 @@ void BodyParser::assignment(Block &block, const Scope &scope) {
              lexer.lookAhead().is("(")) {
     StringRef name = lexer.take().text;
     lexer.list("(", ")", parseValue);
-    std::vector<DType> reduced;
+    llvm::SmallVector<DType, 2> reduced;
     for (const Expr &value : block.values)
       reduced.push_back(value.dtype());
     block.reducer =

@@ -35,7 +35,10 @@ public:
           return symbols.empty() ? finding
                                  : finding + ", when " + describe(symbols);
       } catch (const GiveUp &) {
+        continue;
       } catch (const Error &) {
+        // Sizes at which an index overflows show nothing.
+        continue;
       }
     }
     return "";

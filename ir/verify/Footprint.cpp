@@ -76,9 +76,9 @@ static std::vector<Index> operandsOf(Atom::Kind kind, const Index &limit) {
 auto WrittenElements::trace(std::vector<Index> indices, const Domain &domain,
                             const Facts &outer) -> std::optional<Footprint> {
   Footprint footprint;
-  std::vector<Index> coordinates;
-  for (size_t dim = 0; dim < indices.size(); ++dim)
-    coordinates.push_back(Index::var(Cover::coordinateName(dim)));
+  std::vector<Index> coordinates(indices.size());
+  for (auto [dim, coordinate] : llvm::enumerate(coordinates))
+    coordinate = Index::var(Cover::coordinateName(dim));
   std::optional<Cover> cover;
   while (!(cover = findCover(indices, domain.loops, domain.guards, outer)))
     if (!joinDigits(indices, coordinates, footprint.guards))
@@ -202,7 +202,8 @@ static bool provesSome(Facts facts, ArrayRef<Guards> regions, int &splitsLeft) {
       continue;
     Facts outside = facts;
     outside.assume(negate(guard));
-    if (--splitsLeft < 0 ||
+    --splitsLeft;
+    if (splitsLeft < 0 ||
         !provesSome(std::move(outside), regions.drop_front(), splitsLeft))
       return false;
     facts.assume(guard);

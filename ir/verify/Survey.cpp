@@ -149,7 +149,7 @@ private:
          llvm::zip_equal(place.writes(), place.block->targets)) {
       Use &write = recordWrite(place, access, spatial);
       write.target = &target;
-      write.source = Read{target};
+      write.source = Read{target, storageOf(target).buffer->type.dtype};
     }
   }
 
