@@ -1,6 +1,7 @@
 #include "frontend/Import.h"
 
 #include "frontend/Converter.h"
+#include "frontend/Custom.h"
 #include "frontend/Inputs.h"
 #include "frontend/Support.h"
 
@@ -54,10 +55,11 @@ struct Scope {
 class Importer {
 public:
   Importer(const OnnxModel &model, Module &module)
-      : model(model), main(module.addFunc("main")), builder(module, main.body) {
-  }
+      : model(model), custom(customOperatorsOf(module)),
+        main(module.addFunc("main")), builder(module, main.body) {}
 
   void run(const ImportOptions &options) {
+    checkOperators(model, custom);
     Scope scope{.opset = model.opset};
     declareInputs(scope, options);
     std::vector<Value *> results;
@@ -147,7 +149,10 @@ private:
       Vals inputs;
       for (const std::string &name : node.inputs)
         inputs.push_back(name.empty() ? std::nullopt : find(name, scope));
-      Vals results = convert(node, inputs, scope);
+      // What the standard defines by other operators keeps its meaning.
+      Vals results = !scope.origin && custom.contains(node.qualifiedType())
+                         ? callCustomOperator(node, inputs, builder)
+                         : convert(node, inputs, scope);
       for (auto [name, value] : llvm::zip(node.outputs, results))
         if (!name.empty())
           define(name, value, scope);
@@ -238,6 +243,7 @@ private:
   }
 
   const OnnxModel &model;
+  VarSet custom;
   Func &main;
   Builder builder;
   Facts symbols;
@@ -248,9 +254,10 @@ private:
 } // namespace
 
 static std::unique_ptr<Module> importModel(const OnnxModel &model,
-                                           const ImportOptions &options) {
-  checkOperators(model);
-  auto module = std::make_unique<Module>();
+                                           const ImportOptions &options,
+                                           std::unique_ptr<Module> module) {
+  if (!module)
+    module = std::make_unique<Module>();
   Importer(model, *module).run(options);
   return module;
 }
@@ -262,19 +269,25 @@ namespace plait {
 using namespace frontend;
 
 std::unique_ptr<Module> importOnnxFile(StringRef path,
-                                       const ImportOptions &options) {
-  return importModel(readModelFile(path, folderOf(path)), options);
+                                       const ImportOptions &options,
+                                       std::unique_ptr<Module> operators) {
+  return importModel(readModelFile(path, folderOf(path)), options,
+                     std::move(operators));
 }
 
 std::unique_ptr<Module> importOnnxBytes(StringRef bytes, StringRef folder,
-                                        const ImportOptions &options) {
-  return importModel(readModelBytes(bytes, folder), options);
+                                        const ImportOptions &options,
+                                        std::unique_ptr<Module> operators) {
+  return importModel(readModelBytes(bytes, folder), options,
+                     std::move(operators));
 }
 
 std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
                                        StringRef folder,
-                                       const ImportOptions &options) {
-  return importModel(readModelText(std::move(source), folder), options);
+                                       const ImportOptions &options,
+                                       std::unique_ptr<Module> operators) {
+  return importModel(readModelText(std::move(source), folder), options,
+                     std::move(operators));
 }
 
 } // namespace plait

@@ -13,18 +13,23 @@ struct ImportOptions {
   std::map<std::string, Tensor> bind;
 };
 
-/// Imports a `.onnx` or `.onnxtxt` file as the function `main`.
+/// Imports a `.onnx` or `.onnxtxt` file as the function `main`. If there are
+/// `operators`, it is added to them, and calls the kernel or function that has
+/// the name of a node's operator, as in `com.example.Shift` or `Relu`.
 std::unique_ptr<Module> importOnnxFile(StringRef path,
-                                       const ImportOptions &options = {});
+                                       const ImportOptions &options = {},
+                                       std::unique_ptr<Module> operators = {});
 
 /// Imports a serialized model, whose external data is in `folder`.
 std::unique_ptr<Module> importOnnxBytes(StringRef bytes, StringRef folder,
-                                        const ImportOptions &options = {});
+                                        const ImportOptions &options = {},
+                                        std::unique_ptr<Module> operators = {});
 
 /// Imports a model in ONNX's text format.
 std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
                                        StringRef folder,
-                                       const ImportOptions &options = {});
+                                       const ImportOptions &options = {},
+                                       std::unique_ptr<Module> operators = {});
 
 /// A Markdown table of the operators that can be imported, and of the standard
 /// ones that cannot.

@@ -80,6 +80,13 @@ struct OnnxFunction {
   std::optional<int64_t> opset;
 };
 
+/// What a model says about itself, none of which bears on its results.
+struct OnnxMetadata {
+  std::string producer, domain, description, graphName, graphDescription;
+  int64_t version = 0;
+  std::map<std::string, std::string> properties;
+};
+
 struct OnnxModel {
   /// The domain, name and overload of a function.
   using FunctionKey = std::tuple<std::string, std::string, std::string>;
@@ -88,6 +95,7 @@ struct OnnxModel {
   int64_t opset = 1;
   OnnxGraph graph;
   std::map<FunctionKey, OnnxFunction> functions;
+  OnnxMetadata metadata;
 
   const OnnxFunction *findFunction(const OnnxNode &call) const;
 };

@@ -32,7 +32,8 @@ namespace {
 /// Collects the unsupported operators of all that a model can run.
 class Survey {
 public:
-  explicit Survey(const OnnxModel &model) : model(model) {}
+  Survey(const OnnxModel &model, const VarSet &custom)
+      : model(model), custom(custom) {}
 
   void run(ArrayRef<OnnxNode> nodes, int64_t opset) {
     pending.push_back({nodes, opset});
@@ -75,6 +76,8 @@ private:
   }
 
   void visit(const OnnxNode &node, int64_t opset) {
+    if (custom.contains(node.qualifiedType()))
+      return;
     for (const auto &[name, value] : node.attributes)
       if (auto *graph = std::get_if<std::shared_ptr<const OnnxGraph>>(&value))
         pending.push_back({(*graph)->nodes, opset});
@@ -87,14 +90,15 @@ private:
   }
 
   const OnnxModel &model;
+  const VarSet &custom;
   std::vector<std::pair<ArrayRef<OnnxNode>, int64_t>> pending;
   std::set<const OnnxFunction *> visited;
 };
 
 } // namespace
 
-void checkOperators(const OnnxModel &model) {
-  Survey survey(model);
+void checkOperators(const OnnxModel &model, const VarSet &custom) {
+  Survey survey(model, custom);
   survey.run(model.graph.nodes, model.opset);
   if (size_t count = survey.missing.size())
     throw Error({},

@@ -5,7 +5,7 @@
 namespace plait::frontend {
 
 /// Throws if an operator set is unknown or an operator is not in its set, and
-/// otherwise lists every operator that has no converter.
-void checkOperators(const OnnxModel &model);
+/// otherwise lists every operator that has no converter and is not `custom`.
+void checkOperators(const OnnxModel &model, const VarSet &custom);
 
 } // namespace plait::frontend

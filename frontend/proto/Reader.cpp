@@ -149,6 +149,11 @@ static OnnxModel readModel(onnx::ModelProto &proto, StringRef folder) {
         OnnxModel::FunctionKey{readDomain(function.domain()), function.name(),
                                function.overload()},
         readFunction(function, tensors));
+  model.metadata = {proto.producer_name(),      proto.domain(),
+                    proto.doc_string(),         proto.graph().name(),
+                    proto.graph().doc_string(), proto.model_version()};
+  for (const onnx::StringStringEntryProto &entry : proto.metadata_props())
+    model.metadata.properties[entry.key()] = entry.value();
   return model;
 }
 
