@@ -3,11 +3,12 @@
     /usr/lib/llvm-22/bin/lit -sv build/test                 # all of them
     /usr/lib/llvm-22/bin/lit -sv build/test --filter REGEX  # some, by path
 
-RUN lines find `plait`, `plait-opt` and LLVM's tools (FileCheck, not, count,
-split-file) on the path. `%python` imports this build's `plait`, `%cc` is the C
-compiler and `%root` is the top source folder. `%status COMMAND` prints what the
-command prints, errors too, and then `status N`. `REQUIRES: avx2` and
-`REQUIRES: avx512` select hosts that can run such code.
+RUN lines find `plait`, `plait-opt`, `python` and LLVM's tools (FileCheck, not,
+count, split-file) on the path. `%python` imports this build's `plait`, `%cc`
+and `%cxx` are the compilers, and `%root`, `%build` and `%llvm` are the top
+folders of the source, the build and LLVM. `%status COMMAND` prints what the
+command prints, errors too, and then `status N`. `REQUIRES: avx2` and `REQUIRES:
+avx512` select hosts that can run such code.
 """
 
 import os
@@ -27,14 +28,23 @@ config.test_source_root = str(tests)
 config.test_exec_root = str(build / "test")
 
 config.environment["PATH"] = os.pathsep.join(
-    [str(build / "bin"), config.llvm_tools_dir, config.environment["PATH"]]
+    [
+        str(build / "bin"),
+        str(Path(config.python).parent),
+        config.llvm_tools_dir,
+        config.environment["PATH"],
+    ]
 )
 config.environment["PYTHONPATH"] = str(build / "python")
+config.environment["PLAIT_CACHE"] = str(build / "test" / "cache")
 
 config.substitutions += [
     ("%status", f"{config.python} {tests}/utils/Inputs/status.py"),
     ("%python", config.python),
     ("%cc", config.c_compiler),
+    ("%cxx", config.cxx_compiler),
+    ("%build", str(build)),
+    ("%llvm", config.llvm_dir),
     ("%root", str(tests.parent)),
 ]
 

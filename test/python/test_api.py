@@ -193,6 +193,8 @@ def test_bad_inputs(model, feeds, message):
         ({"dims": {"n": 1.5}}, "dimension 'n' is 1.5; expected an integer"),
         ({"bind": {"gain": np.float64(GAIN)}}, "f64[4]"),
         ({"threads": -1}, "threads is -1; expected 0 to 1024"),
+        ({"thread": 2}, "there is no option 'thread'"),
+        ({"dims": [3]}, "dims is [3]; expected a dict"),
         ({"cpu": "abacus"}, "abacus"),
         ({"schedule": "absent.plait"}, "cannot read 'absent.plait'"),
     ],
@@ -207,7 +209,7 @@ def test_bad_models():
         plait.compile("absent.onnx")
     with refused("<bytes>:1:1: error:"):
         plait.compile(b"\xff is no model")
-    with refused("the model is None; expected a path, bytes or an onnx.ModelProto"):
+    with refused("the model is None; expected a path, bytes, an onnx.ModelProto or a plait.Module"):
         plait.compile(None)
 
 

@@ -1,5 +1,7 @@
 #include "utils/driver/Bench.h"
 
+#include "utils/driver/Outputs.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
@@ -39,12 +41,6 @@ std::string duration(double seconds) {
                         : format("{0:f3} ms", seconds * 1e3);
 }
 
-/// Keeps a name from a model on one line of a terminal.
-std::string printable(StringRef name) {
-  auto isControl = [](uint8_t byte) { return byte < ' ' || byte == 0x7f; };
-  return llvm::any_of(name, isControl) ? quoted(name) : name.str();
-}
-
 void printRow(const CallProfile &call, double totalSeconds, size_t nameWidth,
               llvm::raw_ostream &os) {
   std::string row = format(
@@ -54,10 +50,6 @@ void printRow(const CallProfile &call, double totalSeconds, size_t nameWidth,
       llvm::left_justify(printable(call.kernel), nameWidth),
       llvm::join(llvm::map_range(call.nodes, printable), ", "));
   os << StringRef(row).rtrim(' ') << "\n";
-}
-
-std::string validUtf8(const std::string &text) {
-  return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
 }
 
 void printCall(const CallProfile &call, llvm::json::OStream &json) {

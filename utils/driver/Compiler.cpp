@@ -4,7 +4,6 @@
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
-#include "utils/driver/Load.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/xxhash.h"
@@ -59,19 +58,19 @@ PassContext contextFor(const CompileOptions &options) {
   return context;
 }
 
-Compiler::Compiler(StringRef path, const CompileOptions &options)
-    : Compiler([&] { return loadModel(path, options); }, options) {}
+const std::map<std::string, Stage> &namedStages() {
+  static const std::map<std::string, Stage> stages = {
+      {"graph", Stage::Graph},
+      {"loops", Stage::Loops},
+      {"scheduled", Stage::Scheduled},
+  };
+  return stages;
+}
 
-Compiler::Compiler(std::shared_ptr<const SourceFile> source,
-                   const CompileOptions &options)
-    : Compiler([&] { return loadModel(source, options); }, options) {}
-
-Compiler::Compiler(function_ref<std::unique_ptr<Module>()> load,
-                   const CompileOptions &options)
-    : context(contextFor(options)) {
+void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
   steps.step("load", [&] { module = load(); });
-  if (!options.schedule.empty())
-    llvm::append_range(module->scripts, readScripts(options.schedule));
+  if (!given.schedule.empty())
+    llvm::append_range(module->scripts, readScripts(given.schedule));
   steps.step("verify", [&] { verify(*module); });
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "codegen/Codegen.h"
-#include "frontend/Import.h"
 #include "transforms/Pass.h"
+#include "utils/driver/Load.h"
 #include "utils/driver/Progress.h"
 
 namespace plait {
@@ -10,7 +10,7 @@ namespace plait {
 /// The most threads that a user may ask for.
 constexpr int maxThreads = 1024;
 
-struct CompileOptions : ImportOptions {
+struct CompileOptions : LoadOptions {
   /// The thread count that work is split for. Zero stands for all cores.
   int threads = 0;
   /// Empty stands for the host.
@@ -26,13 +26,19 @@ struct CompileOptions : ImportOptions {
 /// What passes need to know in order to honour `options`.
 PassContext contextFor(const CompileOptions &options);
 
+/// The stages that have a name, as `--emit` gives it.
+const std::map<std::string, Stage> &namedStages();
+
 /// Takes one model from its source to native code. Each method goes on from
 /// wherever the last one stopped.
 class Compiler {
 public:
-  Compiler(StringRef path, const CompileOptions &options);
-  Compiler(std::shared_ptr<const SourceFile> source,
-           const CompileOptions &options);
+  /// `source` is anything that `loadModel` takes.
+  template <typename Source>
+  Compiler(const Source &source, const CompileOptions &options)
+      : given(options), context(contextFor(options)) {
+    start([&] { return loadModel(source, options); });
+  }
 
   /// The module at `stage`, or later if its source is already past that.
   const Module &lowerTo(Stage stage);
@@ -40,16 +46,18 @@ public:
   std::vector<Script> schedules();
   std::shared_ptr<const Program> generate();
 
+  const Module &current() const { return *module; }
+  const CompileOptions &options() const { return given; }
   const Target &target() const { return context.target; }
   Progress &progress() { return steps; }
 
 private:
-  Compiler(function_ref<std::unique_ptr<Module>()> load,
-           const CompileOptions &options);
+  void start(function_ref<std::unique_ptr<Module>()> load);
   /// Runs the passes of `pipeline` that have not run yet.
   void run(ArrayRef<const Pass *> pipeline);
 
   Progress steps;
+  CompileOptions given;
   PassContext context;
   std::unique_ptr<Module> module;
   size_t passesDone = 0;

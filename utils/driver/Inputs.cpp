@@ -120,6 +120,8 @@ std::vector<Tensor> orderFeeds(ArrayRef<Port> inputs, Feeds feeds,
   std::vector<Tensor> ordered;
   for (const Port &input : inputs) {
     auto given = feeds.find(input.name);
+    if (given == feeds.end() && !makeUp)
+      refuseMissingInput(input);
     ordered.push_back(given == feeds.end() ? makeUp(input) : given->second);
   }
   return ordered;

@@ -17,9 +17,9 @@ using Feeds = std::map<std::string, Tensor>;
 Feeds readFeeds(ArrayRef<std::string> arguments);
 
 /// The feeds in the order of `inputs`. A nameless one feeds a model's only
-/// input. What is missing comes from `makeUp`.
+/// input. What is missing comes from `makeUp`, or without that is an error.
 std::vector<Tensor> orderFeeds(ArrayRef<Port> inputs, Feeds feeds,
-                               function_ref<Tensor(const Port &)> makeUp);
+                               function_ref<Tensor(const Port &)> makeUp = {});
 
 /// Floats from -1 to 1, or else zeros and ones, the same on every machine.
 /// Symbolic sizes come from `sizes`.

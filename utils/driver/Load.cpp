@@ -1,6 +1,10 @@
 #include "utils/driver/Load.h"
 
 #include "ir/text/Text.h"
+#include "ir/verify/Verifier.h"
+#include "transforms/Passes.h"
+#include "transforms/schedule/ApplySchedules.h"
+#include "utils/driver/Copy.h"
 #include "utils/driver/Specialize.h"
 
 #include "llvm/Support/Path.h"
@@ -25,6 +29,41 @@ Format formatOf(const SourceFile &source) {
                                                         : Format::Plait;
 }
 
+std::unique_ptr<Module> applyOptions(std::unique_ptr<Module> module,
+                                     const LoadOptions &options) {
+  if (options.ops)
+    fail({}, "custom operators implement ONNX nodes, but this model is a plait "
+             "module; define the kernels in the module itself");
+  return specialize(std::move(module), options);
+}
+
+bool hasKernelFor(const Script &script, const Module &module) {
+  return llvm::any_of(module.kernels(), [&](const Kernel &kernel) {
+    return appliesTo(script, kernel);
+  });
+}
+
+/// The operators that the model does not use go, and so do their schedules.
+std::unique_ptr<Module> importWithOperators(
+    const LoadOptions &options,
+    function_ref<std::unique_ptr<Module>(std::unique_ptr<Module>)> import) {
+  if (!options.ops)
+    return import(nullptr);
+  std::unique_ptr<Module> module = copyModule(*options.ops);
+  // A file of operators may have a `main` that tries them out.
+  module->eraseFunc("main");
+  if (module->findKernel("main"))
+    fail(module->findKernel("main")->location,
+         "an operator cannot be called @main, which is the model's name");
+  module = import(std::move(module));
+  inlineFuncs(*module, {});
+  module->eraseUnused();
+  llvm::erase_if(module->scripts, [&](const Script &script) {
+    return hasKernelFor(script, *options.ops) && !hasKernelFor(script, *module);
+  });
+  return module;
+}
+
 } // namespace
 
 std::unique_ptr<llvm::MemoryBuffer> readInput(StringRef path) {
@@ -42,24 +81,47 @@ std::shared_ptr<const SourceFile> readSource(StringRef path) {
 }
 
 std::unique_ptr<Module> loadModel(std::shared_ptr<const SourceFile> source,
-                                  const ImportOptions &options) {
-  StringRef folder = llvm::sys::path::parent_path(source->name);
-  if (folder.empty())
-    folder = ".";
+                                  const LoadOptions &options) {
+  std::string folder = frontend::folderOf(source->name);
   Format format = formatOf(*source);
-  if (format == Format::Onnx)
-    return importOnnxBytes(source->text, folder, options);
-  if (format == Format::OnnxText)
-    return importOnnxText(source, folder, options);
-  return specialize(parseModule(source, folder), options);
+  if (format == Format::Plait)
+    return applyOptions(parseModule(std::move(source), folder), options);
+  return importWithOperators(options, [&](std::unique_ptr<Module> ops) {
+    return format == Format::Onnx
+               ? importOnnxBytes(source->text, folder, options, std::move(ops))
+               : importOnnxText(source, folder, options, std::move(ops));
+  });
 }
 
-std::unique_ptr<Module> loadModel(StringRef path,
-                                  const ImportOptions &options) {
+std::unique_ptr<Module> loadModel(StringRef path, const LoadOptions &options) {
+  if (!path.ends_with(".onnx"))
+    return loadModel(readSource(path), options);
   // The importer maps such a file, which spares a copy of its weights.
-  if (path.ends_with(".onnx"))
-    return importOnnxFile(path, options);
-  return loadModel(readSource(path), options);
+  return importWithOperators(options, [&](std::unique_ptr<Module> ops) {
+    return importOnnxFile(path, options, std::move(ops));
+  });
+}
+
+std::unique_ptr<Module> loadModel(const std::shared_ptr<const Module> &module,
+                                  const LoadOptions &options) {
+  return applyOptions(copyModule(*module), options);
+}
+
+std::shared_ptr<const Module> loadOperators(StringRef path) {
+  std::shared_ptr<const Module> ops =
+      parseModule(readSource(path), frontend::folderOf(path));
+  verify(*ops);
+  return ops;
+}
+
+std::optional<frontend::OnnxModel>
+readOnnx(const std::shared_ptr<const SourceFile> &source) {
+  std::string folder = frontend::folderOf(source->name);
+  Format format = formatOf(*source);
+  if (format == Format::Plait)
+    return std::nullopt;
+  return format == Format::Onnx ? frontend::readModelBytes(source->text, folder)
+                                : frontend::readModelText(source, folder);
 }
 
 } // namespace plait

@@ -5,16 +5,13 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
 
 #include <cmath>
 
 namespace plait {
 namespace {
-
-std::string rounded(double value) {
-  return std::isnan(value) ? "nan" : format("{0}", llvm::format("%.4g", value));
-}
 
 std::string spell(const Scalar &value) {
   return isFloat(value.dtype()) ? rounded(value.toDouble()) : value.str();
@@ -47,6 +44,19 @@ std::string statistics(const Tensor &tensor) {
 }
 
 } // namespace
+
+std::string rounded(double value) {
+  return std::isnan(value) ? "nan" : format("{0}", llvm::format("%.4g", value));
+}
+
+std::string printable(StringRef name) {
+  auto isControl = [](uint8_t byte) { return byte < ' ' || byte == 0x7f; };
+  return llvm::any_of(name, isControl) ? quoted(name) : name.str();
+}
+
+std::string validUtf8(const std::string &text) {
+  return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
+}
 
 std::string summarize(StringRef name, const Tensor &tensor) {
   constexpr int64_t mostInFull = 16;

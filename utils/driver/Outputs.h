@@ -4,6 +4,13 @@
 
 namespace plait {
 
+/// Four significant digits.
+std::string rounded(double value);
+/// Keeps a name from a model on one line of a terminal.
+std::string printable(StringRef name);
+/// Replaces the bytes that are not UTF-8.
+std::string validUtf8(const std::string &text);
+
 /// One line: the name, the type, and the elements, or of a larger tensor its
 /// range, mean and first elements.
 std::string summarize(StringRef name, const Tensor &tensor);

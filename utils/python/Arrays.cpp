@@ -110,7 +110,7 @@ Array Array::from(nb::handle value, StringRef name) {
     fail({},
          "input '{0}' has elements of type {1}; expected floats, integers or "
          "booleans",
-         name, fromPython(nb::str(object.attr("dtype"))));
+         name, fromPython(nb::str(nb::object(object.attr("dtype")))));
   if (!PyArray_ISCARRAY_RO(asArray(object)))
     object = checked(PyArray_FromArray(asArray(object), newDescriptor(*dtype),
                                        NPY_ARRAY_CARRAY_RO));
@@ -122,6 +122,18 @@ Tensor Array::toTensor() const {
   std::copy_n(static_cast<const char *>(data), tensor.bytes(),
               static_cast<char *>(tensor.mutableData()));
   return tensor;
+}
+
+nb::object viewOf(const Tensor &tensor) {
+  auto *copy = new Tensor(tensor);
+  nb::capsule owner(
+      copy, [](void *held) noexcept { delete static_cast<Tensor *>(held); });
+  nb::object array =
+      newArray(copy->dtype(), copy->shape(), copy->mutableData()).object;
+  PyArray_CLEARFLAGS(asArray(array), NPY_ARRAY_WRITEABLE);
+  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) < 0)
+    throw nb::python_error();
+  return array;
 }
 
 /// A block that an array is using. It may outlive its pool.

@@ -18,6 +18,16 @@ void importNumpy();
 nb::str toPython(StringRef name);
 std::string fromPython(nb::handle name);
 
+/// `value` as a `T`. An error says that `what` is not what was `expected`.
+template <typename T>
+T convert(nb::handle value, StringRef what, StringRef expected) {
+  T result{};
+  if (!nb::try_cast(value, result))
+    fail({}, "{0} is {1}; expected {2}", what, nb::repr(value).c_str(),
+         expected);
+  return result;
+}
+
 /// The `numpy.dtype` for an element type.
 nb::object numpyType(DType dtype);
 
@@ -34,6 +44,9 @@ struct Array {
   static Array from(nb::handle value, StringRef name);
   Tensor toTensor() const;
 };
+
+/// A read-only array that shares the elements of `tensor`.
+nb::object viewOf(const Tensor &tensor);
 
 /// Makes arrays that belong to the caller. The memory of a large one comes back
 /// here when it dies, because fresh pages can cost as much as a model's run.

@@ -1,10 +1,12 @@
 // The module `plait._native`. Its types and docstrings are in `_native.pyi`.
 
-#include "utils/driver/Compiler.h"
-#include "utils/driver/Inputs.h"
+#include "codegen/Description.h"
+#include "utils/driver/Cache.h"
+#include "utils/python/Exprs.h"
 #include "utils/python/Model.h"
+#include "utils/python/Options.h"
+#include "utils/python/Scripting.h"
 
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -13,80 +15,53 @@ namespace plait::python {
 namespace {
 
 using namespace nb::literals;
-using Path = std::filesystem::path;
 
-template <typename T>
-T convert(nb::handle value, StringRef what, StringRef expected) {
-  T result{};
-  if (!nb::try_cast(value, result))
-    fail({}, "{0} is {1}; expected {2}", what, nb::repr(value).c_str(),
-         expected);
-  return result;
-}
-
-int checkedThreads(int64_t threads) {
-  if (threads < 0 || threads > maxThreads)
-    fail({}, "threads is {0}; expected 0 to {1}", threads, maxThreads);
-  return static_cast<int>(threads);
-}
-
-ImportOptions importOptions(const nb::dict &shapes, const nb::dict &dims,
-                            const nb::dict &bind) {
-  ImportOptions options;
-  for (auto [key, shape] : shapes) {
-    std::string name = fromPython(key);
-    options.shapes[name] = convert<std::vector<int64_t>>(
-        shape, format("the shape of '{0}'", name), "a sequence of integers");
-  }
-  for (auto [key, size] : dims) {
-    std::string name = fromPython(key);
-    options.dims[name] =
-        convert<int64_t>(size, format("dimension '{0}'", name), "an integer");
-  }
-  for (auto [key, value] : bind) {
-    std::string name = fromPython(key);
-    options.bind[name] = Array::from(value, name).toTensor();
-  }
-  return options;
-}
-
-/// `source` is a path or a `SourceFile`.
-template <typename Source>
-Model compileSource(const Source &source, const CompileOptions &options) {
+Model compile(nb::handle model, const nb::dict &keywords,
+              const std::optional<Cache> &cache) {
+  CompileOptions options = optionsFrom(keywords);
+  ModelSource source = sourceFrom(model);
   std::shared_ptr<const Program> program;
   std::shared_ptr<const Executable> executable;
-  {
+  auto build = [&](const auto &from) {
     nb::gil_scoped_release unlocked;
-    program = Compiler(source, options).generate();
-    executable = Executable::fromProgram(program);
-  }
+    Compiler compiler(from, options);
+    if (!cache)
+      program = compiler.generate();
+    executable =
+        cache ? cache->get(compiler) : Executable::fromProgram(program);
+  };
+  std::visit(build, source);
   return {executable, program, options.threads};
 }
 
-Model compile(nb::handle model, const nb::dict &shapes, const nb::dict &dims,
-              const nb::dict &bind, int64_t threads, const std::string &cpu,
-              const std::optional<Path> &schedule, bool precise,
-              std::optional<uint64_t> shuffle) {
-  CompileOptions options{importOptions(shapes, dims, bind),
-                         checkedThreads(threads),
-                         cpu,
-                         schedule.value_or(""),
-                         precise,
-                         shuffle};
-  if (!nb::isinstance<nb::bytes>(model))
-    return compileSource(
-        convert<Path>(model, "the model", "a path, bytes or an onnx.ModelProto")
-            .string(),
-        options);
-  auto bytes = nb::borrow<nb::bytes>(model);
-  return compileSource(std::make_shared<const SourceFile>(SourceFile{
-                           "<bytes>", {bytes.c_str(), bytes.size()}}),
-                       options);
+Model load(nb::handle path, nb::handle threads) {
+  return {Executable::fromLibrary(pathFrom(path, "the path")), nullptr,
+          threadsFrom(threads)};
 }
 
-Model load(const Path &path, int64_t threads) {
-  return {Executable::fromLibrary(path.string()), nullptr,
-          checkedThreads(threads)};
+/// What the file of an ONNX model says about itself.
+nb::dict readMetadata(nb::handle model) {
+  ModelSource source = sourceFrom(model);
+  const auto *path = std::get_if<std::string>(&source);
+  const auto *text = std::get_if<std::shared_ptr<const SourceFile>>(&source);
+  std::optional<frontend::OnnxModel> onnx;
+  if (path || text)
+    onnx = readOnnx(path ? readSource(*path) : *text);
+  frontend::OnnxMetadata metadata;
+  if (onnx)
+    metadata = onnx->metadata;
+  nb::dict properties;
+  for (const auto &[key, value] : metadata.properties)
+    properties[toPython(key)] = toPython(value);
+  nb::dict fields;
+  fields["producer_name"] = toPython(metadata.producer);
+  fields["domain"] = toPython(metadata.domain);
+  fields["description"] = toPython(metadata.description);
+  fields["graph_name"] = toPython(metadata.graphName);
+  fields["graph_description"] = toPython(metadata.graphDescription);
+  fields["version"] = metadata.version;
+  fields["custom_metadata_map"] = properties;
+  return fields;
 }
 
 void bindError(nb::module_ &module) {
@@ -138,8 +113,8 @@ void bindModel(nb::module_ &module) {
       .def("run", &Model::run)
       .def(
           "save",
-          [](const Model &model, const Path &path, const std::string &prefix) {
-            model.save(path, prefix);
+          [](const Model &model, nb::handle path, const std::string &prefix) {
+            model.save(pathFrom(path, "the path"), prefix);
           },
           "path"_a, nb::kw_only(), "prefix"_a = "")
       .def_prop_ro("inputs",
@@ -159,9 +134,17 @@ NB_MODULE(_native, module) {
   bindError(module);
   bindPort(module);
   bindModel(module);
+  bindExprs(module);
+  bindScripting(module);
+  nb::class_<plait::Cache>(module, "Cache");
   module.attr("version") = PLAIT_VERSION;
-  module.def("compile", compile, "model"_a.none(), "shapes"_a, "dims"_a,
-             "bind"_a, "threads"_a, "cpu"_a, "schedule"_a.none(), "precise"_a,
-             "shuffle"_a.none());
-  module.def("load", load, "path"_a, "threads"_a);
+  module.def(
+      "open_cache",
+      [](nb::handle folder) {
+        return plait::Cache(folder.is_none() ? "" : pathFrom(folder, "cache"));
+      },
+      nb::arg().none());
+  module.def("compile", compile, nb::arg().none(), nb::arg(), nb::arg().none());
+  module.def("load", load, nb::arg().none(), nb::arg().none());
+  module.def("read_metadata", readMetadata);
 }

@@ -2,8 +2,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-                    Arrays.cpp Bindings.cpp Model.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${bindings})
 target_link_libraries(_native PRIVATE plait_utils Python::NumPy)
 target_compile_definitions(_native PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 # Users import onnx and onnxruntime too, each with an ONNX of its own.

@@ -136,7 +136,9 @@ nb::object Model::call(Caller &caller) {
 
 void Model::save(const std::string &path, const std::string &prefix) const {
   if (!program)
-    fail({}, "this model comes from a library; copy that file to save it");
+    fail({},
+         "this model comes from a library or from the cache; only one that is "
+         "compiled afresh can be saved");
   nb::gil_scoped_release unlocked;
   saveLibrary(*program, path, prefix);
 }

@@ -17,11 +17,11 @@ namespace plait {
 enum ExitStatus : uint8_t { Success = 0, Refused = 1, WrongUsage = 2 };
 
 /// Adds an option that takes one value each time that it is given.
-inline void
+inline CLI::Option *
 addRepeated(CLI::App &app, const std::string &flag, const std::string &form,
             const std::string &help,
             const std::function<void(const std::vector<std::string> &)> &take) {
-  app.add_option_function(flag, take, help)
+  return app.add_option_function(flag, take, help)
       ->type_name(form)
       ->allow_extra_args(false);
 }
@@ -66,6 +66,11 @@ inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
                 if (options.bind.contains(""))
                   throw CLI::ValidationError("--bind", "expected NAME=FILE");
               });
+  app.add_option_function<std::string>(
+         "--ops",
+         [&](const std::string &path) { options.ops = loadOperators(path); },
+         "Implement ONNX operators by this file's kernels and functions")
+      ->type_name("FILE");
   app.add_option("--threads", options.threads, "Threads (default: all cores)")
       ->type_name("N")
       ->check(CLI::Range(0, maxThreads).description(""));

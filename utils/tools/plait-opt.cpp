@@ -3,7 +3,7 @@
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "utils/driver/Diagnostics.h"
-#include "utils/driver/Load.h"
+#include "utils/driver/PassRequests.h"
 #include "utils/tools/Tool.h"
 
 using namespace plait;
@@ -14,7 +14,7 @@ struct Options {
   CompileOptions compile;
   std::string input = "-";
   std::string output = "-";
-  std::vector<const Pass *> passes;
+  std::vector<PassRequest> passes;
   bool splitInputFile = false;
   bool verifyDiagnostics = false;
   bool noVerify = false;
@@ -23,23 +23,22 @@ struct Options {
   bool listPasses = false;
 };
 
-std::string listPasses(StringRef indent) {
+std::string listPasses(const PassRegistry &registry, StringRef indent) {
   std::string list;
-  for (const Pass &pass : allPasses())
-    list += format("{0}--{1,-24}{2}\n", indent, pass.name, pass.summary);
+  for (const Pass &pass : registry.passes())
+    list += format("{0}--{1,-23} {2}\n", indent, pass.name, pass.summary);
   return list;
 }
 
-std::vector<const Pass *> passesNamed(ArrayRef<std::string> flags) {
-  std::vector<const Pass *> passes;
-  for (const std::string &flag : flags) {
-    StringRef name = flag;
-    const Pass *pass = name.consume_front("--") ? findPass(name) : nullptr;
-    if (!pass)
-      throw CLI::ValidationError(flag, "no such option or pass");
-    passes.push_back(pass);
+PassRequest passOfFlag(const std::string &flag, const PassRegistry &registry) {
+  StringRef text = flag;
+  if (!text.consume_front("--") || !registry.find(text.split('=').first))
+    throw CLI::ValidationError(flag, "no such option or pass");
+  try {
+    return PassRequest::parse(text, registry);
+  } catch (const Error &error) {
+    throw CLI::ValidationError(error.message);
   }
-  return passes;
 }
 
 /// Takes each part of the input through the passes and gathers the output.
@@ -49,7 +48,6 @@ public:
     if (!options.passes.empty())
       context = contextFor(options.compile);
     context.verifyEach = !options.noVerify;
-    context.evaluator = nullptr;
   }
 
   ExitStatus run() {
@@ -93,10 +91,10 @@ private:
     std::unique_ptr<Module> module;
     progress.step("load", [&] { module = load(); });
     check(*module);
-    for (const Pass *pass : options.passes) {
-      progress.step(pass->name, [&] { pass->run(*module, context); });
+    for (const PassRequest &request : options.passes) {
+      progress.step(request.pass.name, [&] { request.run(*module, context); });
       if (options.printAfterAll) {
-        llvm::errs() << "// After --" << pass->name << "\n";
+        llvm::errs() << "// After --" << request.pass.name << "\n";
         print(*module, llvm::errs());
       }
       check(*module);
@@ -123,6 +121,7 @@ private:
 
 int main(int argc, char **argv) {
   Options options;
+  PassRegistry registry;
   CLI::App app("Runs passes on a module and prints the result.", "plait-opt");
   app.add_option("input", options.input,
                  "A .plait, .onnx or .onnxtxt file (default: standard input)")
@@ -141,15 +140,23 @@ int main(int argc, char **argv) {
   app.add_flag("--time-passes", options.timePasses,
                "Report the time of each pass");
   app.add_flag("--list-passes", options.listPasses, "List the passes");
+  addRepeated(app, "--load-pass-plugin", "FILE", "Add this library's passes",
+              [&](const auto &paths) {
+                for (const std::string &path : paths)
+                  registry.loadPlugin(path);
+              });
   app.allow_extras();
-  app.footer(
-      [] { return "Passes, run in the order given:\n" + listPasses("  "); });
+  app.footer([&] {
+    return "Passes, run in the order given:\n" + listPasses(registry, "  ") +
+           "\nA pass takes options as in --fuse=\"prologue=0 epilogue=1\".";
+  });
 
   return runTool(app, argc, argv, [&] {
-    options.passes = passesNamed(app.remaining());
+    for (const std::string &flag : app.remaining())
+      options.passes.push_back(passOfFlag(flag, registry));
     if (!options.listPasses)
       return Optimizer(options).run();
-    llvm::outs() << listPasses("");
+    llvm::outs() << listPasses(registry, "");
     return Success;
   });
 }

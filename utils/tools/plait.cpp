@@ -1,7 +1,9 @@
-// The driver: compiles, runs and times models.
+// The driver: compiles, runs, times, checks and describes models.
 
 #include "ir/text/Text.h"
 #include "utils/driver/Bench.h"
+#include "utils/driver/Check.h"
+#include "utils/driver/Inspect.h"
 #include "utils/driver/Outputs.h"
 #include "utils/tools/Tool.h"
 
@@ -25,12 +27,9 @@ struct Options {
   double seconds = 1;
   bool profile = false;
   bool json = false;
-};
 
-const std::map<std::string, Stage> moduleStages = {
-    {"graph", Stage::Graph},
-    {"loops", Stage::Loops},
-    {"scheduled", Stage::Scheduled},
+  CheckOptions check;
+  bool dot = false;
 };
 
 void withCompiler(const Options &options, function_ref<void(Compiler &)> work) {
@@ -47,8 +46,8 @@ void withCompiler(const Options &options, function_ref<void(Compiler &)> work) {
 
 void printStage(Compiler &compiler, const std::string &stage,
                 llvm::raw_ostream &os) {
-  if (moduleStages.contains(stage))
-    return print(compiler.lowerTo(moduleStages.at(stage)), os);
+  if (namedStages().contains(stage))
+    return print(compiler.lowerTo(namedStages().at(stage)), os);
   if (stage == "schedule") {
     llvm::ListSeparator separator("\n");
     for (const Script &script : compiler.schedules())
@@ -63,8 +62,8 @@ void printStage(Compiler &compiler, const std::string &stage,
 }
 
 void emitStage(const Options &options) {
-  auto stage = moduleStages.find(options.emit);
-  if (stage != moduleStages.end() && options.output.ends_with(".plait"))
+  auto stage = namedStages().find(options.emit);
+  if (stage != namedStages().end() && options.output.ends_with(".plait"))
     return withCompiler(options, [&](Compiler &compiler) {
       saveModule(compiler.lowerTo(stage->second), options.output);
     });
@@ -92,8 +91,8 @@ void compileCommand(const Options &options) {
 std::shared_ptr<const Executable> loadExecutable(const Options &options,
                                                  const CLI::App &command) {
   if (options.model.ends_with(".so")) {
-    for (const char *flag : {"--bind", "--cpu", "--precise", "--shuffle",
-                             "--schedule", "--time-passes"})
+    for (const char *flag : {"--bind", "--ops", "--cpu", "--precise",
+                             "--shuffle", "--schedule", "--time-passes"})
       if (command.count(flag) > 0)
         throw CLI::ValidationError(flag, "a library is already compiled");
     return Executable::fromLibrary(options.model);
@@ -115,11 +114,10 @@ struct Job {
     Feeds feeds = readFeeds(options.inputs);
     executable = loadExecutable(options, command);
     auto makeUp = [&](const Port &input) {
-      if (!makesUpInputs)
-        refuseMissingInput(input);
       return randomInput(input, options.compile);
     };
-    inputs = orderFeeds(executable->inputs(), std::move(feeds), makeUp);
+    inputs = makesUpInputs ? orderFeeds(executable->inputs(), feeds, makeUp)
+                           : orderFeeds(executable->inputs(), feeds);
   }
 };
 
@@ -144,33 +142,51 @@ void benchCommand(const Options &options, const CLI::App &command) {
   (options.json ? printJson : printTable)(measurement, llvm::outs());
 }
 
+void inspectCommand(const Options &options) {
+  if (!options.dot)
+    return inspect(readSource(options.model), options.compile, llvm::outs());
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  withCompiler(options, [&](Compiler &compiler) {
+    printDot(compiler.lowerTo(Stage::Loops), os);
+  });
+  llvm::outs() << text;
+}
+
+CLI::Option *addInputOption(CLI::App &command, Options &options) {
+  return addRepeated(
+      command, "-i,--input", "[NAME=]FILE",
+      "Read inputs from .npy, .npz or .pb",
+      [&](const auto &arguments) { options.inputs = arguments; });
+}
+
 CLI::App &addCommand(CLI::App &app, const std::string &name,
-                     const std::string &summary, Options &options) {
+                     const std::string &summary, Options &options,
+                     bool takesLibrary = false) {
   CLI::App &command = *app.add_subcommand(name, summary);
-  bool runs = name != "compile";
   command
       .add_option("MODEL", options.model,
-                  runs ? "A .onnx, .onnxtxt, .plait or .so file"
-                       : "A .onnx, .onnxtxt or .plait file")
+                  takesLibrary ? "A .onnx, .onnxtxt, .plait or .so file"
+                               : "A .onnx, .onnxtxt or .plait file")
       ->type_name("")
       ->required();
-  if (runs)
-    addRepeated(command, "-i,--input", "[NAME=]FILE",
-                "Read inputs from .npy, .npz or .pb",
-                [&](const auto &arguments) { options.inputs = arguments; });
   addCompileOptions(command, options.compile);
   command
       .add_option("--schedule", options.compile.schedule,
                   "Apply this file's schedule scripts")
       ->type_name("FILE");
+  return command;
+}
+
+void addTimeFlag(CLI::App &command, Options &options) {
   command.add_flag("--time-passes", options.timePasses,
                    "Report the time of each step of the compile");
-  return command;
 }
 
 void addCompile(CLI::App &app, Options &options) {
   CLI::App &command = addCommand(
       app, "compile", "Write a shared library, or print a stage", options);
+  addTimeFlag(command, options);
   command
       .add_option("-o", options.output,
                   "NAME.so, with NAME.h beside it; or where --emit writes")
@@ -189,8 +205,10 @@ void addCompile(CLI::App &app, Options &options) {
 }
 
 void addRun(CLI::App &app, Options &options) {
-  CLI::App &command =
-      addCommand(app, "run", "Run a model and show its outputs", options);
+  CLI::App &command = addCommand(app, "run", "Run a model and show its outputs",
+                                 options, /*takesLibrary=*/true);
+  addTimeFlag(command, options);
+  addInputOption(command, options);
   command.add_flag("--random-inputs", options.randomInputs,
                    "Make up the inputs that are not given");
   command
@@ -201,14 +219,50 @@ void addRun(CLI::App &app, Options &options) {
 }
 
 void addBench(CLI::App &app, Options &options) {
-  CLI::App &command = addCommand(
-      app, "bench", "Time a model, on random inputs by default", options);
+  CLI::App &command =
+      addCommand(app, "bench", "Time a model, on random inputs by default",
+                 options, /*takesLibrary=*/true);
+  addTimeFlag(command, options);
+  addInputOption(command, options);
   command.add_option("--seconds", options.seconds, "How long (default: 1)")
       ->type_name("S")
       ->check(CLI::Range(0.0, 3600.0).description(""));
   command.add_flag("--profile", options.profile, "Time each kernel too");
   command.add_flag("--json", options.json, "Print JSON");
   command.callback([&] { benchCommand(options, command); });
+}
+
+void addCheck(CLI::App &app, Options &options) {
+  CLI::App &command = addCommand(
+      app, "check", "Compare with the interpreter, or find a NaN", options);
+  CLI::Option *inputs = addInputOption(command, options);
+  CLI::Option *against = command
+                             .add_option("--against", options.check.against,
+                                         "Compare with this model instead")
+                             ->type_name("MODEL");
+  command
+      .add_option("--data", options.check.data,
+                  "Compare with this ONNX test data instead")
+      ->type_name("DIR")
+      ->excludes(inputs, against);
+  command
+      .add_option("--tolerance", options.check.tolerance,
+                  "The share of a tensor's largest magnitude by which its "
+                  "elements may differ (default: 0.001)")
+      ->type_name("X")
+      ->check(CLI::Range(0.0, 1.0).description(""));
+  command.callback([&] {
+    check(options.model, options.compile, readFeeds(options.inputs),
+          options.check, llvm::outs());
+  });
+}
+
+void addInspect(CLI::App &app, Options &options) {
+  CLI::App &command = addCommand(
+      app, "inspect", "Show inputs, outputs, operators and cost", options);
+  command.add_flag("--dot", options.dot,
+                   "Print the graph of fused kernels for Graphviz");
+  command.callback([&] { inspectCommand(options); });
 }
 
 } // namespace
@@ -220,6 +274,8 @@ int main(int argc, char **argv) {
   addCompile(app, options);
   addRun(app, options);
   addBench(app, options);
+  addCheck(app, options);
+  addInspect(app, options);
   // Parsing calls the chosen command.
   return runTool(app, argc, argv, [] { return Success; });
 }

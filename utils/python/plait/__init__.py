@@ -6,72 +6,73 @@ outputs = model.run({"x": array})
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+import importlib
+from types import ModuleType
+from typing import Unpack
 
-from plait import _native
-from plait._native import Error, Model, Port
+from plait import _native, fn, ir
+from plait._graphs import FuncBuilder, Tensor
+from plait._kernels import Buffer, KernelBuilder
+from plait._module import Module, Schedule, parse, read
+from plait._native import Error, Expr, Model, Port, passes, primitives, symbol
+from plait._options import ModelProto, Options, Path
+from plait._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-__all__ = ["Error", "Model", "Port", "compile", "load"]
+__all__ = [
+    "Buffer", "Error", "ExecutionMode", "Expr", "FuncBuilder", "GraphOptimizationLevel",
+    "InferenceSession", "KernelBuilder", "Model", "ModelMetadata", "Module", "NodeArg", "Options",
+    "Port", "RunOptions", "Schedule", "SessionOptions", "Tensor", "compile",
+    "disable_telemetry_events", "fn", "get_available_providers", "get_device", "ir", "load",
+    "parse", "passes", "primitives", "read", "set_default_logger_severity", "symbol",
+]  # fmt: skip
 __version__ = _native.version
 
 
-@runtime_checkable
-class _ModelProto(Protocol):
-    """What plait needs of `onnx.ModelProto`, so that it need not import `onnx`."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
-
-
 def compile(
-    model: str | os.PathLike[str] | bytes | _ModelProto,
+    model: Path | bytes | ModelProto | Module,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
-    bind: Mapping[str, ArrayLike] | None = None,
-    threads: int | None = None,
-    cpu: str | None = None,
-    schedule: str | os.PathLike[str] | None = None,
-    precise: bool = False,
-    shuffle: int | None = None,
+    cache: bool | Path | None = False,
+    **options: Unpack[Options],
 ) -> Model:
     """Compiles a model. A dimension that is not given stays symbolic.
 
     Args:
         model: The path of a `.onnx`, `.onnxtxt` or `.plait` file, the bytes of such a
-            file, or an `onnx.ModelProto`.
-        shapes: Fixes the shapes of inputs.
-        dims: Fixes named dimensions.
-        bind: Makes inputs constants.
-        threads: How many threads a run uses. The default is all cores.
-        cpu: LLVM's name of the CPU to compile for. The default is the host.
-        schedule: A file of `schedule` scripts to apply.
-        precise: Allows no change of algorithm, such as Winograd's.
-        shuffle: A seed from which every heuristic is answered at random, for testing.
+            file, an `onnx.ModelProto`, or a `Module`, which stays as it is.
+        cache: Keeps the result on disk, and takes it from there if it can: in the user's
+            cache for `True`, or in this folder.
+        options: `shapes`, `dims`, `bind`, `ops`, `schedule`, `threads`, `cpu`, `precise`
+            and `shuffle`, as the driver has them.
 
     Raises:
         Error: If the model or an option is invalid or unsupported.
     """
-    return _native.compile(
-        model.SerializeToString() if isinstance(model, _ModelProto) else model,
-        shapes=dict(shapes or {}),
-        dims=dict(dims or {}),
-        bind=dict(bind or {}),
-        threads=threads or 0,
-        cpu=cpu or "",
-        schedule=schedule,
-        precise=precise,
-        shuffle=shuffle,
-    )
+    folder = None if isinstance(cache, bool) else cache
+    return _native.compile(model, options, _native.open_cache(folder) if cache else None)
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+def load(path: Path, *, threads: int | None = None) -> Model:
     """Loads a library that `Model.save` or `plait compile` wrote.
 
     A library is native code, so load only one that you trust.
     """
-    return _native.load(path, threads or 0)
+    return _native.load(path, threads)
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Only this module needs the onnx package, so it is imported on first use.
+    if name == "backend":
+        return importlib.import_module("plait.backend")
+    raise AttributeError(f"module 'plait' has no attribute '{name}'")
