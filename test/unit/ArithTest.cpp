@@ -19,7 +19,7 @@ using Kind = Atom::Kind;
 
 int caseCount() {
   const char *wanted = std::getenv("PLAIT_ARITH_CASES");
-  return wanted ? std::atoi(wanted) : 300;
+  return wanted ? std::stoi(wanted) : 300;
 }
 
 int64_t valueAt(const Point &point, const Index &index) {

@@ -178,6 +178,8 @@ Expr Generator::expr(DType dtype, int depth) {
                     : Expr::failure(dtype, pick(awkwardNames));
   case 4:
     return Expr::cast(dtype, expr(pick(dtypes), depth - 1));
+  default:
+    break;
   }
   while (true) {
     ScalarOpInfo info = pick(scalarOps());
@@ -189,11 +191,13 @@ Expr Generator::expr(DType dtype, int depth) {
       if (resultType(info.op, types) != dtype)
         continue;
       std::vector<Expr> operands;
+      operands.reserve(types.size());
       for (DType type : types)
         operands.push_back(expr(type, depth - 1));
       return Expr::op(info.op, operands);
     } catch (const Error &) {
       // The operation does not take this type.
+      continue;
     }
   }
 }
@@ -253,6 +257,8 @@ Stmt Generator::statement(int depth) {
     return If{expr(DType::Bool), body(depth - 1), body(depth - 1)};
   case 6:
     return While{expr(DType::Bool), body(depth - 1)};
+  default:
+    break;
   }
   For loop{name(), index(), below(2) ? LoopKind::Serial : LoopKind(below(4))};
   variables.push_back(loop.var);

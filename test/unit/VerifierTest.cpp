@@ -522,7 +522,7 @@ TEST(Verifier, AcceptsOnlyMutantsThatObeyTheRules) {
   }
 
   const char *wanted = std::getenv("PLAIT_MUTATIONS");
-  int count = wanted ? std::atoi(wanted) : 600, accepted = 0;
+  int count = wanted ? std::stoi(wanted) : 600, accepted = 0;
   for (int seed = 0; seed < count; ++seed) {
     Mutator mutator(seed);
     const Kernel &original = kernels[seed % kernels.size()];
