@@ -9,9 +9,9 @@
 namespace plait::defaults {
 namespace {
 
-/// A producer that its readers' tasks would compute more often than this is
-/// computed once, before them, unless it is too small to matter.
-constexpr double maxRecomputation = 2.5, negligibleCycles = 4000;
+/// A producer that the tasks compute more often than this, or that they leave
+/// to one thread, may be better computed before them, unless it is tiny.
+constexpr double suspectRecomputation = 1.2, negligibleCycles = 4000;
 constexpr size_t maxTileChoices = 12;
 
 class Group {
@@ -22,13 +22,14 @@ public:
 
   /// Returns the blocks of the nests that it has scheduled.
   VarSet run() {
-    VarSet excluded;
+    std::vector<TaskTile> options;
     do {
-      collectMembers(excluded);
-      task = chooseTaskTile(editor, members, scenarios);
-      ofTask = footprintOf(members, task.within(extentsOf(root, scenario)),
-                           scenario);
-    } while (excludeRecomputed(excluded));
+      members = membersOf(root);
+      options = taskTiles(members, editor.target(), scenarios);
+    } while (excludeProducer(options.front()));
+    task = options[editor.choose(root.block, "task", options.size())];
+    ofTask =
+        footprintOf(members, task.within(extentsOf(root, scenario)), scenario);
     chooseRegisterTiles();
     place();
     VarSet blocks;
@@ -40,39 +41,67 @@ public:
 private:
   size_t rootPosition() const { return members.size() - 1; }
 
-  bool isInGroup(const Site &site) const {
-    return llvm::any_of(members, [&](const Nest *member) {
-      return site.block->name == member->block ||
-             site.block->name == member->reduction;
-    });
-  }
-
-  void collectMembers(const VarSet &excluded) {
-    members = {&root};
-    for (Nest &nest : llvm::drop_begin(llvm::reverse(nests))) {
+  /// `last`, after the nests that are not excluded and that only it needs.
+  std::vector<Nest *> membersOf(Nest &last) const {
+    std::vector<Nest *> found = {&last};
+    auto isFound = [&](const Site &site) {
+      return llvm::any_of(found, [&](const Nest *member) {
+        return site.block->name == member->block ||
+               site.block->name == member->reduction;
+      });
+    };
+    for (Nest *nest = &last; nest-- != nests.data();) {
       std::vector<Site> readers =
-          editor.readersOf(*editor.site(nest.block).block);
-      bool isPrivate = llvm::none_of(nest.results(), [&](auto &buffer) {
+          editor.readersOf(*editor.site(nest->block).block);
+      bool isPrivate = llvm::none_of(nest->results(), [&](auto &buffer) {
         return editor.kernel().isOutput(buffer);
       });
-      if (isPrivate && !readers.empty() && !excluded.contains(nest.block) &&
-          llvm::all_of(readers, [&](auto &site) { return isInGroup(site); }))
-        members.insert(members.begin(), &nest);
+      if (isPrivate && !readers.empty() && !excluded.contains(nest->block) &&
+          llvm::all_of(readers, isFound))
+        found.insert(found.begin(), nest);
     }
+    return found;
   }
 
-  bool excludeRecomputed(VarSet &excluded) const {
-    double tasks = task.count(extentsOf(root, scenario));
+  /// The time of `members`, cut into the groups that the exclusions leave.
+  double cyclesApart() const {
+    double cycles = 0;
+    for (std::vector<Nest *> left = members; !left.empty();) {
+      std::vector<Nest *> group = membersOf(*left.back());
+      cycles += taskTiles(group, editor.target(), scenarios).front().cycles;
+      std::erase_if(
+          left, [&](Nest *nest) { return llvm::is_contained(group, nest); });
+    }
+    return cycles;
+  }
+
+  bool excludeProducer(const TaskTile &best) {
+    Extents points = extentsOf(root, scenario);
+    Footprint needed = footprintOf(members, best.within(points), scenario);
     for (size_t position = rootPosition(); position-- > 0;) {
       const Nest &nest = *members[position];
       Extents whole = extentsOf(nest, scenario);
-      double times = tasks * pointsOf(ofTask.tiles[position]) / pointsOf(whole);
+      double times = best.count(points) * pointsOf(needed.tiles[position]) /
+                     pointsOf(whole);
       double cycles =
           TileModel(nest, editor.target()).tiles(whole, false).front().cycles;
-      if (times > maxRecomputation && cycles * times > negligibleCycles)
-        return excluded.insert(nest.block).second;
+      bool isSerial = !best.isParallel && editor.target().threads > 1;
+      if ((times <= suspectRecomputation && !isSerial) ||
+          cycles * times <= negligibleCycles || isFirstPass(position))
+        continue;
+      excluded.insert(nest.block);
+      if (cyclesApart() < best.cycles)
+        return true;
+      excluded.erase(nest.block);
     }
     return false;
+  }
+
+  /// The two passes of a small transform meet in the first-level cache.
+  bool isFirstPass(size_t position) const {
+    std::vector<size_t> readers = readersOf(position);
+    return members[position]->hasSelector() && readers.size() == 1 &&
+           members[readers[0]]->hasSelector();
   }
 
   void chooseRegisterTiles() {
@@ -186,12 +215,9 @@ private:
 
     for (size_t position = rootPosition(); position-- > 0;) {
       const Nest &nest = *members[position];
-      std::vector<size_t> readers = readersOf(position);
       std::optional<Place> at = follows[position] && inPanel ? inPanel : inTask;
-      // The two passes of a small transform meet in the first-level cache.
-      if (nest.hasSelector() && readers.size() == 1 &&
-          members[readers[0]]->hasSelector())
-        at = anchors[readers[0]].tile;
+      if (isFirstPass(position))
+        at = anchors[readersOf(position)[0]].tile;
       if (at)
         editor.computeAt(nest.block, at->block, at->loop);
       anchors[position] = tileRegisters(editor, nest, tiles[position],
@@ -206,6 +232,7 @@ private:
   const Scenario &scenario;
   /// Producers come first, and the root last.
   std::vector<Nest *> members;
+  VarSet excluded;
   TaskTile task;
   Footprint ofTask;
   std::vector<RegisterTile> tiles;

@@ -13,8 +13,7 @@ constexpr int64_t shortLoop = 4;
 
 static bool isWeights(const Nest &nest, const Operand &operand) {
   return operand.role == Role::Term && operand.source == Source::Constant &&
-         nest.vectorDim && !nest.dims[*nest.vectorDim].isReduce &&
-         operand.dimensionOf(nest.dims[*nest.vectorDim]) &&
+         nest.vectorDim && operand.dimensionOf(nest.dims[*nest.vectorDim]) &&
          !operand.access.dependsOnData();
 }
 
@@ -33,7 +32,10 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
     if (operand.type.shape[across] == width)
       width = width < nest.lanes ? llvm::PowerOf2Ceil(width)
                                  : llvm::alignTo(width, nest.lanes);
-    std::vector<Index> map = {dims[across] / width};
+    bool hasPanels = !nest.dims[*nest.vectorDim].isReduce;
+    std::vector<Index> map;
+    if (hasPanels)
+      map.push_back(dims[across] / width);
     auto append = [&](size_t position) {
       if (position != across && !llvm::is_contained(map, dims[position]))
         map.push_back(dims[position]);
@@ -44,7 +46,9 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
           append(position);
     for (size_t position = 0; position < dims.size(); ++position)
       append(position);
-    map.push_back(dims[across] % width);
+    map.push_back(hasPanels ? dims[across] % width : dims[across]);
+    if (map == dims)
+      continue;
 
     // The packing runs once, at compile time, so little code matters most.
     std::string pack = editor.transformLayout(buffer, map)[0];

@@ -143,6 +143,17 @@ static void alignWithProducers(Editor &editor, StringRef block) {
   }
 }
 
+/// Orders the loops of a block that may transpose as its reduction's axes are.
+static void followReduction(Editor &editor, StringRef block, StringRef sum) {
+  Nest nest = describeNest(editor, block, sum);
+  VarSet loops = editor.site(block).varsFrom(0);
+  Names order;
+  for (const Index &axis : nest.axes)
+    if (axis.asVar() && loops.contains(*axis.asVar()))
+      order.push_back(*axis.asVar());
+  editor.reorder(block, order);
+}
+
 /// Makes each group of a grouped contraction a loop, so that within it the
 /// operand that depends on the group is the same in all lanes.
 static void separateGroups(Editor &editor, Nest &nest) {
@@ -246,8 +257,12 @@ std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
     }
     if (writesOutput(editor, name))
       alignWithProducers(editor, name);
-    if (std::optional<std::string> sum = reductionFinishedBy(editor, name))
-      finished.insert(reductionOf[name] = *sum);
+    std::optional<std::string> sum = reductionFinishedBy(editor, name);
+    if (!sum)
+      continue;
+    finished.insert(reductionOf[name] = *sum);
+    if (writesOutput(editor, name))
+      followReduction(editor, name, *sum);
   }
 
   std::vector<Nest> nests;

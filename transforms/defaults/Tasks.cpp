@@ -248,33 +248,39 @@ static std::set<int64_t> chunksOf(const Nest &root, const Extents &whole,
   return chunks;
 }
 
-TaskTile chooseTaskTile(const Editor &editor, ArrayRef<const Nest *> nests,
-                        const Scenarios &scenarios) {
+std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
+                                const Target &target,
+                                const Scenarios &scenarios) {
   const Nest &root = *nests.back();
-  int64_t threads = editor.target().threads;
   Extents whole = extentsOf(root, scenarios.large);
-  bool isFixed = editor.kernel().symbols().empty();
-  TaskModel model(nests, editor.target(), scenarios.weightBytes);
-  std::vector<std::tuple<double, Extents, bool>> options;
-  for (Extents sizes : bandsOf(root, whole, threads)) {
-    for (int64_t chunk : chunksOf(root, whole, threads)) {
+  bool isFixed = llvm::all_of(nests, [&](const Nest *nest) {
+    return extentsOf(*nest, scenarios.small) ==
+           extentsOf(*nest, scenarios.large);
+  });
+  TaskModel model(nests, target, scenarios.weightBytes);
+  std::vector<TaskTile> options;
+  for (Extents sizes : bandsOf(root, whole, target.threads)) {
+    for (int64_t chunk : chunksOf(root, whole, target.threads)) {
       if (root.vectorDim)
         sizes[*root.vectorDim] = chunk;
       for (bool isParallel : {false, true}) {
         TaskTile task{sizes, isParallel};
-        if (isParallel && (threads == 1 || task.count(whole) == 1))
+        if (isParallel && (target.threads == 1 || task.count(whole) == 1))
           continue;
-        double cycles = model.cycles(task, scenarios.large);
+        task.cycles = model.cycles(task, scenarios.large);
         if (!isFixed)
-          cycles *= model.cycles(task, scenarios.small);
-        options.emplace_back(cycles, sizes, isParallel);
+          task.cycles =
+              std::sqrt(task.cycles * model.cycles(task, scenarios.small));
+        options.push_back(task);
       }
     }
   }
-  llvm::sort(options);
-  auto [cycles, sizes, isParallel] = options[editor.choose(
-      root.block, "task", std::min(options.size(), maxChoices))];
-  return {sizes, isParallel};
+  llvm::sort(options, [](const TaskTile &lhs, const TaskTile &rhs) {
+    return std::tie(lhs.cycles, lhs.sizes, lhs.isParallel) <
+           std::tie(rhs.cycles, rhs.sizes, rhs.isParallel);
+  });
+  options.resize(std::min(options.size(), maxChoices));
+  return options;
 }
 
 } // namespace plait::defaults

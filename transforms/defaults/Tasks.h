@@ -10,15 +10,19 @@ struct TaskTile {
   /// For each dimension of the root, the size of a task, or 0 for all of it.
   Extents sizes;
   bool isParallel = false;
+  /// The estimate for the busiest thread.
+  double cycles = 0;
 
   /// The sizes with `whole` filled in.
   Extents within(Extents whole) const;
   double count(const Extents &whole) const;
 };
 
-/// `nests` come producers first, and the root last.
-TaskTile chooseTaskTile(const Editor &editor, ArrayRef<const Nest *> nests,
-                        const Scenarios &scenarios);
+/// The good tiles, the fastest first. `nests` come producers first, and the
+/// root last.
+std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
+                                const Target &target,
+                                const Scenarios &scenarios);
 
 /// Whether the width of the register tile must divide the vector's extent,
 /// because that is one piece of a longer run of packed weights.

@@ -66,6 +66,8 @@ TileModel::TileModel(const Nest &nest, const Target &target,
         slots *= std::min(1.0, 2.0 / taps);
       }
     }
+    streamed += operand.source == Source::Constant && variesByLane &&
+                (variesByRow || !row) && vector->isReduce;
     (!variesByLane ? perRow : variesByRow ? perElement : perVector) += slots;
   }
 }
@@ -85,7 +87,7 @@ double TileModel::tileCycles(double rows, double vectors, double steps) const {
   double results = rows * vectors;
   double loads = perElement * results + perVector * vectors + perRow * rows;
   // What varies by lane alone streams from the second-level cache.
-  double streaming = isContraction ? 2 * vectors : 0;
+  double streaming = isContraction ? 2 * vectors : 2 * streamed * results;
   double step = std::max({nest.stepCost * results / 2, loads / 2, streaming,
                           steps > 2 * latency ? latency : 0});
   double finished = results;

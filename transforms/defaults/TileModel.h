@@ -45,6 +45,8 @@ private:
   bool isContraction;
   /// Load slots in one step, by what the operand varies with.
   double perElement = 0, perVector = 0, perRow = 0;
+  /// The weights of which each result reads a vector of its own in each step.
+  int streamed = 0;
   /// Load slots that finishing one vector is worth.
   double finishSlots = 0;
 };

@@ -35,6 +35,9 @@ public:
       if (groupOf[node] == none && !joinUsers(node) &&
           (traits[node].role == Role::Map || traits[node].role == Role::Alone))
         addGroup(node);
+    for (size_t node : llvm::reverse(llvm::seq(nodes.size())))
+      if (groupOf[node] == node && isWorthChaining(node))
+        joinUsers(node);
     return collectGroups();
   }
 
@@ -106,23 +109,52 @@ private:
     });
   }
 
-  /// Adds `node` to the prologue of the group that holds all its users.
+  /// Adds `node` to the group that holds all its users. A node that ends a
+  /// group of its own brings that along.
   bool joinUsers(size_t node) {
-    if (!canJoin(node, node))
+    bool isChain = groupOf[node] == node;
+    if (!isChain && !canJoin(node, node))
       return false;
     const Value *value = nodes[node]->result();
     size_t group = groupOf[positionOf(value->users().front())];
-    if (group == none || groupSize[group] >= maxGroupSize ||
-        traits[group].role == Role::Alone || !canJoin(node, group))
+    size_t size = isChain ? groupSize[node] : 1;
+    if (group == none || groupSize[group] + size > maxGroupSize ||
+        traits[group].role == Role::Alone ||
+        constness.isConstant(*nodes[node]) !=
+            constness.isConstant(*nodes[group]))
       return false;
     for (const Node *user : value->users())
       if (groupOf[positionOf(user)] != group || readsAsTable(*user, value))
         return false;
-    if (!context.choose(siteOf(*nodes[node]), "prologue", {0, 1}, 1))
+    if (!context.choose(siteOf(*nodes[node]), isChain ? "chain" : "prologue",
+                        {0, 1}, 1))
       return false;
-    groupOf[node] = group;
-    ++groupSize[group];
+    for (size_t member : membersOf(node))
+      groupOf[member] = group;
+    groupSize[group] += size;
     return true;
+  }
+
+  /// The nodes of the group that ends at `last`, or else that node alone.
+  std::vector<size_t> membersOf(size_t last) const {
+    std::vector<size_t> members = {last};
+    for (size_t node = last; node-- > 0 && members.size() < groupSize[last];)
+      if (groupOf[node] == last)
+        members.push_back(node);
+    return members;
+  }
+
+  /// A group gains from staying in its user's cache if it streams no weights of
+  /// its own: the statistics of a normalisation, or the scores of attention.
+  bool isWorthChaining(size_t last) const {
+    return llvm::none_of(membersOf(last), [&](size_t member) {
+      const FusionTraits &own = traits[member];
+      return own.role == Role::Alone || own.hasWindow ||
+             (own.isContraction &&
+              llvm::any_of(nodes[member]->operands(), [&](const Value *value) {
+                return constness.isConstant(value);
+              }));
+    });
   }
 
   bool readsAsTable(const Node &user, const Value *value) const {

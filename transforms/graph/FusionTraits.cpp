@@ -50,6 +50,26 @@ bool onlySplitsAndMerges(const Block &block) {
          });
 }
 
+void describeReduction(const Block &block, FusionTraits &traits) {
+  VarSet reduced;
+  for (const Axis &axis : block.axes)
+    if (axis.isReduce())
+      reduced.insert(axis.name);
+  for (const Access &access : accessesOf(block)) {
+    for (const Axis &axis : block.axes) {
+      if (reduced.empty() || axis.isReduce() || axis.extent == 1)
+        continue;
+      auto index = llvm::find_if(access.indices, [&](const Index &each) {
+        return each.uses(axis.name);
+      });
+      if (index == access.indices.end())
+        traits.isContraction = true;
+      else
+        traits.hasWindow |= index->usesAny(reduced);
+    }
+  }
+}
+
 } // namespace
 
 FusionTraits classifyForFusion(const Node &node, const Kernel &kernel) {
@@ -73,6 +93,8 @@ FusionTraits classifyForFusion(const Node &node, const Kernel &kernel) {
                llvm::none_of(blocks.front()->axes,
                              [](const Axis &axis) { return axis.isReduce(); });
   FusionTraits traits{isMap ? Role::Map : Role::Anchor};
+  for (const Block *block : blocks)
+    describeReduction(*block, traits);
   for (const Buffer &input : kernel.inputs) {
     const std::vector<Access> &loads = accesses[input.name];
     if (llvm::any_of(loads, std::mem_fn(&Access::dependsOnData)))

@@ -35,6 +35,10 @@ struct FusionTraits {
 
   Role role = Role::Fixed;
   std::vector<Reading> operands;
+  /// A reduction uses some element for several results.
+  bool isContraction = false;
+  /// A reduction slides along an axis, so neighbouring results share elements.
+  bool hasWindow = false;
 };
 
 /// `kernel` is `kernelOf(node)`.

@@ -106,6 +106,30 @@ Value *simplifySlice(const Node &node, Rewriter &rewriter) {
              : nullptr;
 }
 
+/// Consecutive constant indices are a slice, which needs no run-time check.
+Value *simplifyGather(const Node &node, Rewriter &rewriter) {
+  const std::optional<Tensor> &table = node.operand(1)->constant;
+  Shape shape = node.operand(0)->type.shape;
+  int64_t axis = intAttribute(node, "axis");
+  std::optional<int64_t> size = shape[axis].asConstant();
+  if (!table || !size || table->elements() == 0)
+    return nullptr;
+  int64_t count = table->elements(), first = table->at(0).toInt();
+  if (first < -*size || first >= *size || count > *size)
+    return nullptr;
+  int64_t start = first < 0 ? first + *size : first;
+  for (int64_t i = 1; i < count; ++i)
+    if (start + i >= *size || table->at(i).toInt() != start + i)
+      return nullptr;
+  Shape starts(shape.size(), 0), steps(shape.size(), 1);
+  starts[axis] = start;
+  shape[axis] = count;
+  return rewriter.reshape(
+      rewriter.op("slice", {node.operand(0)},
+                  {{"starts", starts}, {"steps", steps}, {"shape", shape}}),
+      node.result()->type.shape);
+}
+
 Value *simplifyConcat(const Node &node, Rewriter &rewriter) {
   if (node.operands().size() == 1)
     return operandIfSameType(node, rewriter);
@@ -128,6 +152,7 @@ constexpr std::pair<StringRef, Value *(*)(const Node &, Rewriter &)> rules[] = {
     {"reshape", simplifyReshape},  {"transpose", simplifyTranspose},
     {"pad", simplifyPad},          {"slice", simplifySlice},
     {"expand", operandIfSameType}, {"concat", simplifyConcat},
+    {"gather", simplifyGather},
 };
 
 } // namespace
