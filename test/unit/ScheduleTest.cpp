@@ -25,7 +25,7 @@ namespace {
 
 int64_t setting(const char *name, int64_t fallback) {
   const char *text = std::getenv(name);
-  return text ? std::atoll(text) : fallback;
+  return text ? std::stoll(text) : fallback;
 }
 
 std::shared_ptr<const SourceFile> sourceOf(std::string text) {
@@ -206,8 +206,9 @@ void Generator::tile(
   auto sites = [&] { return sitesOf(schedule.kernel().body); };
   if (sites().back().block->reducer)
     attempt({"cache_write", {sites().back().block->name}});
-  const Kernel untiled = schedule.kernel();
-  std::vector<Site> blocks = sitesOf(untiled.body);
+  // The sites point into this copy, which outlives the steps below.
+  Body untiled = schedule.kernel().body;
+  std::vector<Site> blocks = sitesOf(untiled);
   const Site &last = blocks.back();
   size_t count = last.loops.size();
   if (count < 2)

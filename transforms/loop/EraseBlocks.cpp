@@ -101,9 +101,8 @@ Guarded Eraser::erase(const Body &body, const Facts &facts) {
     });
   };
   for (const Stmt &stmt : body) {
-    const void *start = stmt.as<For>();
-    if (start || (start = stmt.as<Block>()))
-      llvm::for_each(initializers.lookup(start), add);
+    const void *loop = stmt.as<For>();
+    llvm::for_each(initializers.lookup(loop ? loop : stmt.as<Block>()), add);
     add(stmt);
   }
 

@@ -25,6 +25,7 @@ static Path findLoopAround(const Site &site, StringRef var) {
   if (std::optional<size_t> depth = site.depthOf(var))
     return Path(site.loops.begin(), site.loops.begin() + *depth + 1);
   std::vector<std::string> known;
+  known.reserve(site.loops.size());
   for (const For *loop : site.loops)
     known.push_back(loop->var);
   refuse("no loop '{0}' encloses block '{1}'; its loops are {2}", var,

@@ -115,6 +115,7 @@ std::vector<Index> Inverse::guardsAt(ArrayRef<Index> point) const {
   for (auto [dim, index] : llvm::enumerate(point))
     values[Cover::coordinateName(dim)] = index;
   std::vector<Index> result;
+  result.reserve(guards.size());
   for (const Index &guard : guards)
     result.push_back(guard.substitute(values));
   return result;
@@ -183,12 +184,13 @@ static std::vector<Range> padToTiles(std::vector<Range> domain,
 }
 
 std::optional<Inverse> invert(std::vector<Index> coordinates,
-                              std::vector<Range> domain, const Facts &facts) {
+                              ArrayRef<Range> domain, const Facts &facts) {
   if (std::optional<Inverse> inverse = invertPermutation(coordinates, domain))
     return inverse;
 
   // Joining digits first leaves a box even where the last tile is partial.
   std::vector<Index> point;
+  point.reserve(coordinates.size());
   for (size_t dim = 0; dim < coordinates.size(); ++dim)
     point.push_back(Index::var(Cover::coordinateName(dim)));
   std::vector<Digits> joined;

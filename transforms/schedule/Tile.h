@@ -48,7 +48,7 @@ struct Inverse {
 
 /// Inverts a one-to-one map that permutes, splits and merges its variables.
 std::optional<Inverse> invert(std::vector<Index> coordinates,
-                              std::vector<Range> domain, const Facts &facts);
+                              ArrayRef<Range> domain, const Facts &facts);
 
 std::vector<Range> spatialRanges(const Block &block);
 
