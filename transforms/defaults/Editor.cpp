@@ -102,4 +102,13 @@ Names Editor::transformLayout(StringRef buffer, std::vector<Index> map) {
                {name(buffer), dimensionsOf(buffer), std::move(map)});
 }
 
+void Editor::moveLast(StringRef buffer, size_t dimension) {
+  std::vector<Index> order = dimensionsOf(buffer);
+  if (dimension + 1 == order.size())
+    return;
+  std::rotate(order.begin() + dimension, order.begin() + dimension + 1,
+              order.end());
+  transformLayout(buffer, order);
+}
+
 } // namespace plait::defaults

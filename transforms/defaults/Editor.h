@@ -47,6 +47,8 @@ public:
   void computeAt(StringRef producer, StringRef block, StringRef loop);
   /// Returns the block that packs the buffer, if it is an input.
   Names transformLayout(StringRef buffer, std::vector<Index> map);
+  /// Makes one dimension of a buffer its innermost.
+  void moveLast(StringRef buffer, size_t dimension);
   /// The variables that the map of `transformLayout` is written in.
   std::vector<Index> dimensionsOf(StringRef buffer) const;
 

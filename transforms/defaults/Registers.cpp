@@ -69,6 +69,8 @@ public:
         outer(std::move(placement.outer)), loops(std::move(placement.loops)) {}
 
   Anchors run() {
+    if (!nest.reduction.empty() && nest.vectorDim && !isAcrossLanes())
+      layOutAccumulators();
     // Narrowing the reduction to the task first keeps its tiles inside that.
     if (outer && !nest.reduction.empty())
       editor.computeAt(nest.reduction, outer->block, outer->loop);
@@ -87,6 +89,17 @@ public:
 private:
   bool isAcrossLanes() const {
     return nest.vectorDim && nest.dims[*nest.vectorDim].isReduce;
+  }
+
+  void layOutAccumulators() {
+    const Block sum = *editor.site(nest.reduction).block;
+    ArrayRef<Axis> before =
+        ArrayRef(sum.axes).take_front(*nest.axisOf(*nest.vectorDim));
+    for (const Access &target : sum.targets)
+      editor.moveLast(target.buffer,
+                      llvm::count_if(before, [](const Axis &axis) {
+                        return !axis.isReduce();
+                      }));
   }
 
   Index extentOf(StringRef block, StringRef loop) const {

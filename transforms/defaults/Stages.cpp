@@ -212,12 +212,8 @@ static void layOutScratch(Editor &editor, const Nest &nest, VarSet &settled) {
         !settled.insert(buffer).second)
       continue;
     std::optional<size_t> moved = operand.dimensionOf(dim);
-    if (!moved || operand.stride(dim, nest.lanes) == 1)
-      continue;
-    std::vector<Index> order = editor.dimensionsOf(buffer);
-    std::rotate(order.begin() + *moved, order.begin() + *moved + 1,
-                order.end());
-    editor.transformLayout(buffer, order);
+    if (moved && operand.stride(dim, nest.lanes) != 1)
+      editor.moveLast(buffer, *moved);
   }
 }
 

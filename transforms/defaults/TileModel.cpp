@@ -194,7 +194,7 @@ void chooseTileDims(const Editor &editor, Nest &nest, const Scenario &scenario,
       TileModel model(nest, editor.target(), &settled);
       double cycles = model.tiles(extents, false).front().cycles;
       for (const Operand *operand : model.relaid)
-        cycles += scenario.elements(operand->type.shape);
+        cycles += 2 * scenario.elements(operand->type.shape);
       // Inner dimensions are closer together in memory.
       size_t distance = 2 * nest.dims.size() - *vector - row.value_or(0);
       options.emplace_back(cycles * (1 + 0.02 * distance), vector, row);
