@@ -118,8 +118,8 @@ static void checkTypes(const Node &node, const Module &module) {
            result->name, result->type, name, type);
 }
 
-/// A result may take a slot only after the last use of the slot's previous
-/// holder, and of every view of that.
+/// A result may take a slot only at or after the last use of the slot's
+/// previous holder, and of every view of that.
 static void checkSlots(const Func &func) {
   llvm::DenseMap<const Value *, const Value *> viewed;
   std::map<int64_t, const Value *> holders;
@@ -145,10 +145,10 @@ static void checkSlots(const Func &func) {
       viewed[node->result()] = ownerOf(node->operand(0));
       continue;
     }
+    checkIntact(node->operands(), node->location);
     for (const Value *result : node->results())
       if (result->slot)
         holders[*result->slot] = result;
-    checkIntact(node->operands(), node->location);
     checkIntact(node->results(), node->location);
   }
   checkIntact(func.body.results(), func.location);
