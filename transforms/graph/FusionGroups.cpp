@@ -123,6 +123,10 @@ private:
         constness.isConstant(*nodes[node]) !=
             constness.isConstant(*nodes[group]))
       return false;
+    // Inlined into an index, a value that loads nothing would turn an access
+    // that the running program checks into one that must be proved.
+    if (loadsNothing(*nodes[node]) && readsTable(group))
+      return false;
     for (const Node *user : value->users())
       if (groupOf[positionOf(user)] != group || readsAsTable(*user, value))
         return false;
@@ -154,6 +158,18 @@ private:
               llvm::any_of(nodes[member]->operands(), [&](const Value *value) {
                 return constness.isConstant(value);
               }));
+    });
+  }
+
+  static bool loadsNothing(const Node &node) {
+    return llvm::all_of(node.operands(), [](const Value *operand) {
+      return operand->constant && operand->constant->elements() == 1;
+    });
+  }
+
+  bool readsTable(size_t group) const {
+    return llvm::any_of(membersOf(group), [&](size_t member) {
+      return llvm::is_contained(traits[member].operands, Reading::Table);
     });
   }
 
