@@ -81,8 +81,8 @@ static Val visibleKeys(Val mask, Val scores) {
   return count == batch ? visible : visible & (keys >= bounds(batch));
 }
 
-/// What `Attention` and `MultiHeadAttention` share. The queries are the last of
-/// the keys' positions.
+/// What `Attention` and `MultiHeadAttention` share. The queries follow `past`
+/// keys.
 static Val attendMasked(NodeView &node, Val queries, Val keys, Val values,
                         const Index &past, std::optional<Val> mask,
                         std::optional<Val> bias) {
@@ -209,9 +209,8 @@ static void convertRotaryEmbedding(NodeView &node) {
 }
 
 /// A cache of `size` positions: in each row `counts` of `past`, then `fresh`.
-static Val extendCache(Val fresh, std::optional<Val> past, Val counts,
-                       const Index &size) {
-  Val cache = (past ? *past : fresh).fitAxis(2, size);
+static Val extendCache(Val past, Val counts, Val fresh, const Index &size) {
+  Val cache = past.fitAxis(2, size);
   Val steps = cache.positions(2) - counts;
   Val held = clamp(steps, 0, steps.likeSize(fresh.dim(2) - 1));
   Val appended = select(equals(steps, held), fresh.pick(2, held), 0);
@@ -244,10 +243,12 @@ static void convertGroupQueryAttention(NodeView &node) {
   node.ignore({"rotary_interleaved"});
 
   Index size = node.sizeInput(6);
-  if (node.optionalInput(3))
+  bool hasPast = node.optionalInput(3).has_value();
+  if (hasPast)
     size = max(size, node.inputOfRank(3, 4).dim(2));
-  keys = extendCache(keys, node.optionalInput(3), counts, size);
-  values = extendCache(values, node.optionalInput(4), counts, size);
+  keys = extendCache(hasPast ? node.input(3) : keys, counts, keys, size);
+  values = extendCache(hasPast ? node.inputOfRank(4, 4) : values, counts,
+                       values, size);
 
   Val scores = scoresOf(node, queries, keys);
   if (double cap = node.real("softcap", 0); cap > 0)

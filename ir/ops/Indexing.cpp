@@ -74,7 +74,8 @@ public:
         continue;
       Buffer table = rule.operand(number);
       index = positionOn(
-          size, load(table, rule.broadcastPoint(table.type.shape, domain, at)));
+          size, rule.loadOr(table,
+                            rule.broadcastPoint(table.type.shape, domain, at)));
     }
     return point;
   }
@@ -99,8 +100,9 @@ static void definePick(Rule &rule) {
   tables.shapes.push_back(free);
   Shape shape = rule.broadcast(tables.shapes);
   rule.yield(rule.compute("pick", axesOf(shape), [&](Point at) {
-    return load(tables.x,
-                tables.lookUp(rule.broadcastPoint(free, shape, at), shape, at));
+    return rule.loadOr(
+        tables.x,
+        tables.lookUp(rule.broadcastPoint(free, shape, at), shape, at));
   }));
 }
 

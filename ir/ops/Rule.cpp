@@ -216,7 +216,7 @@ Expr Rule::loadOr(const Buffer &buffer, Point at,
   std::vector<Index> guards;
   for (auto [index, dim] : llvm::zip_equal(at, buffer.type.shape))
     for (const Index &guard : {index, guardLess(index, dim)})
-      if (!facts().proves(guard))
+      if (!index.dependsOnData() && !facts().proves(guard))
         guards.push_back(guard);
   if (guards.empty())
     return load(buffer, at);

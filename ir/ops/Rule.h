@@ -77,7 +77,8 @@ public:
   /// What is known of the symbols and, inside a body, of the block's axes.
   const Facts &facts() const { return scope ? *scope : symbolFacts; }
   /// The element at `at`, or `outside` (zero if absent) where that is out of
-  /// bounds. Only the bounds that cannot be proved are tested.
+  /// bounds. Only the bounds that cannot be proved are tested, and an index
+  /// that depends on data is left to the running program, which fails on it.
   Expr loadOr(const Buffer &buffer, Point at,
               std::optional<Expr> outside = std::nullopt) const;
 

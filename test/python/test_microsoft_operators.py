@@ -116,8 +116,8 @@ NODES = [
          strides=[2, 2], activation="Clip", activation_params=[-1.0, 2.0],
          expect=lambda x, w, _, z:
          (np.einsum("nchw,kcij->nkhw", x[..., ::2, ::2], w) + z).clip(-1, 2)),
-    node("SkipLayerNormalization", tokens(2, 3, 8), tokens(2, 3, 8), floats(8), floats(8), floats(8),
-         epsilon=1e-5, outputs=["y", "", "", "sum"],
+    node("SkipLayerNormalization", tokens(2, 3, 8), tokens(2, 3, 8), floats(8), floats(8),
+         floats(8), epsilon=1e-5, outputs=["y", "", "", "sum"],
          expect=lambda x, z, g, b, c: (layer_norm(x + z + c, g, b), x + z + c)),
     node("SkipSimplifiedLayerNormalization", tokens(2, 3, 8), tokens(2, 3, 8), floats(8),
          epsilon=1e-5, expect=lambda x, z, g: rms_norm(x + z, g)),
