@@ -117,6 +117,7 @@ Footprint footprintOf(ArrayRef<const Nest *> nests, Extents tile,
     double elements = 1;
     for (size_t dim = 0; dim < box.low.size(); ++dim)
       elements *= box.extent(dim, scenario);
+    result.boxes[name] = elements;
     result.bytes[name] =
         std::min(elements, box.accesses) * bytesOf(box.type->dtype);
   }

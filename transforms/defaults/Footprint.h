@@ -10,6 +10,8 @@ struct Footprint {
   std::vector<Extents> tiles;
   /// For each buffer, the bytes that are touched.
   llvm::StringMap<double> bytes;
+  /// For each buffer, the elements of the box around those.
+  llvm::StringMap<double> boxes;
 };
 
 /// `nests` come producers first, and `tile` belongs to the last.

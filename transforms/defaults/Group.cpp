@@ -4,7 +4,8 @@
 #include "transforms/defaults/Tasks.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
 
 namespace plait::defaults {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 /// A producer that the tasks compute more often than this, or that they leave
 /// to one thread, may be better computed before them, unless it is tiny.
 constexpr double suspectRecomputation = 1.2, negligibleCycles = 4000;
+/// A buffer of this many second-level caches comes from further away.
+constexpr double streamedCaches = 1.5;
 constexpr size_t maxTileChoices = 12;
 
 class Group {
@@ -32,6 +35,7 @@ public:
         footprintOf(members, task.within(extentsOf(root, scenario)), scenario);
     chooseRegisterTiles();
     place();
+    prefetchStreams();
     VarSet blocks;
     for (const Nest *member : members)
       blocks.insert(member->block);
@@ -200,7 +204,8 @@ private:
     std::vector<bool> follows =
         width > 0 ? followersAt(width) : std::vector<bool>(members.size());
     Placement placement = cutTasks();
-    std::optional<Place> inTask = placement.outer, inPanel;
+    std::optional<Place> inPanel;
+    inTask = placement.outer;
     if (width > 0 && !root.isContraction()) {
       std::string &loop = placement.loops[*root.vectorDim];
       auto [panels, within] = editor.split(root.block, loop, width);
@@ -225,6 +230,50 @@ private:
     }
   }
 
+  /// Where a contraction works between the loads and the stores of a task, it
+  /// leaves memory idle. So it asks for the next stretch of each large buffer.
+  void prefetchStreams() {
+    auto worker = llvm::find_if(members, std::mem_fn(&Nest::isContraction));
+    if (!inTask || worker >= members.end() - 1 || !root.reduction.empty() ||
+        (root.vectorDim && task.sizes[*root.vectorDim] > 0))
+      return;
+    Site site = editor.site((*worker)->reduction);
+    Shape vars, extents;
+    for (const For *loop : site.loops) {
+      if (loop->kind == LoopKind::Unrolled ||
+          loop->kind == LoopKind::Vectorized)
+        break;
+      vars.push_back(Index::var(loop->var));
+      extents.push_back(loop->extent);
+    }
+    size_t depth = *site.depthOf(inTask->loop) + 1;
+    Attribute loop = Editor::loop(site.block->name, *vars.back().asVar());
+    Index tasks = product(ArrayRef(extents).take_front(depth));
+    Index current = flatten(ArrayRef(vars).take_front(depth),
+                            ArrayRef(extents).take_front(depth));
+    Index step = flatten(ArrayRef(vars).drop_front(depth),
+                         ArrayRef(extents).drop_front(depth));
+    int64_t steps = scenario(product(ArrayRef(extents).drop_front(depth)));
+
+    std::vector<Buffer> parameters = editor.kernel().inputs;
+    llvm::append_range(parameters, editor.kernel().outputs);
+    for (const auto &[name, type] : parameters) {
+      double elements = scenario.elements(type.shape),
+             box = ofTask.boxes.lookup(name);
+      int64_t stride = std::ceil(elements / scenario(tasks) / steps);
+      if (editor.isConstant(name) || box == 0 || box > elements / 4 ||
+          !tasks.isConstant() ||
+          elements * bytesOf(type.dtype) <
+              streamedCaches * editor.target().l2Bytes ||
+          stride * bytesOf(type.dtype) > editor.target().cacheLineBytes)
+        continue;
+      editor.apply("prefetch_at",
+                   {Editor::name(name), loop,
+                    current * (type.elements() / tasks) + step * stride +
+                        static_cast<int64_t>(box)});
+    }
+  }
+
   Editor &editor;
   std::vector<Nest> &nests;
   Nest &root;
@@ -234,6 +283,7 @@ private:
   std::vector<Nest *> members;
   VarSet excluded;
   TaskTile task;
+  std::optional<Place> inTask;
   Footprint ofTask;
   std::vector<RegisterTile> tiles;
 };

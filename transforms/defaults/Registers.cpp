@@ -261,7 +261,8 @@ private:
     auto [step, depth] = flattened(reduce);
     auto [visit, visits] = flattened(revisits);
     for (const Operand &operand : nest.operands) {
-      if (operand.packed.empty() || reduce.empty() || visits == 1)
+      if (operand.packed.empty() || reduce.empty() ||
+          (visits == 1 && tile.rows == 1))
         continue;
       const Type type = editor.kernel().findBuffer(operand.packed)->type;
       if (type.bytes().constantTerm() <= editor.target().l1Bytes)

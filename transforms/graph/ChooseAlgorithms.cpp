@@ -13,7 +13,7 @@ namespace {
 /// Bytes of weights that reach a core in one cycle, while all cores stream.
 constexpr double weightRate = 5.5;
 /// The cycles to transform one vector at one point, on the way in and out.
-constexpr double inputCycles = 4, outputCycles = 3;
+constexpr double inputCycles = 5, outputCycles = 3;
 /// Rounding errors grow with the number of points, so each costs a little.
 constexpr double errorPenalty = 0.02;
 constexpr int64_t maxTile = 6;
@@ -67,6 +67,8 @@ public:
     double filters = std::ceil(kernel[0] / lanes);
     double arithmetic = points * tiles * kernel[1] * filters / 2;
     double streaming = points * kernel[1] * filters * lanes * 4 / weightRate;
+    // A short sum does not hide the start and the store of its accumulators.
+    arithmetic += (tile > 1 ? points : 1) * tiles * filters;
     double transforms =
         points * tiles *
         (std::ceil(kernel[1] / lanes) * inputCycles + filters * outputCycles);

@@ -164,6 +164,31 @@ Body transformLayout(Request &request) {
   return body;
 }
 
+static Body insertPrefetch(const Kernel &kernel, const Path &path,
+                           Prefetch hint) {
+  For loop = *path.back();
+  const std::string &buffer = hint.address.buffer;
+  Path scope = declarationOf(kernel, buffer).loops;
+  if (!startsWith(path, scope) || scope.size() == path.size())
+    refuse("'{0}' is allocated inside loop '{1}'; choose a loop inside '{2}'",
+           buffer, startsWith(scope, path) ? loop.var : scope.back()->var,
+           scope.back()->var);
+  loop.body.insert(loop.body.begin(), loop.body.front().with(std::move(hint)));
+  return Edits().replace(path.back(), loop).applyTo(kernel.body);
+}
+
+/// Asks, at the top of any loop, for an element by its row-major position. This
+/// keeps memory busy during work that does not touch the buffer.
+///
+///   for k:  ...    =>    for k:  prefetch X[0, 0] + k * 16;  ...
+Body prefetchAt(Request &request) {
+  const Buffer &buffer = request.buffer(0);
+  Path path = request.loop(1);
+  return insertPrefetch(request.kernel, path,
+                        {{buffer.name, Shape(buffer.type.rank(), 0)},
+                         request.index(2, varsOf(path))});
+}
+
 /// Asks, at the top of a loop, for the memory that lies some elements past
 /// where a block first reads a buffer in that iteration.
 ///
@@ -174,16 +199,11 @@ Body prefetch(Request &request) {
   Site site = request.block(0);
   const Buffer &buffer = request.buffer(1);
   Path path = request.loop(2);
-  For loop = *path.back();
   Index distance = request.index(3, varsOf(path));
   requireReads(site, buffer);
   if (!startsWith(site.loops, path))
     refuse("loop '{0}' does not enclose block '{1}'; choose one that does",
-           loop.var, site.block->name);
-  Path scope = declarationOf(request.kernel, buffer.name).loops;
-  if (scope.size() >= path.size())
-    refuse("'{0}' is allocated inside loop '{1}'; choose a loop inside '{2}'",
-           buffer.name, loop.var, scope.back()->var);
+           path.back()->var, site.block->name);
   std::vector<Read> reads = site.reads();
   Access address = llvm::find_if(reads, [&](const Read &read) {
                      return read.access.buffer == buffer.name;
@@ -195,10 +215,8 @@ Body prefetch(Request &request) {
   Substitution start;
   for (const std::string &var : site.varsFrom(path.size()))
     start[var] = 0;
-  loop.body.insert(
-      loop.body.begin(),
-      site.stmt->with(Prefetch{substitute(address, start), distance}));
-  return Edits().replace(path.back(), loop).applyTo(request.kernel.body);
+  return insertPrefetch(request.kernel, path,
+                        {substitute(address, start), distance});
 }
 
 } // namespace plait::schedule

@@ -22,5 +22,6 @@ Body rfactor(Request &request);
 Body transformLayout(Request &request);
 Body rollingBuffer(Request &request);
 Body prefetch(Request &request);
+Body prefetchAt(Request &request);
 
 } // namespace plait::schedule

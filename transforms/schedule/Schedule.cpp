@@ -52,6 +52,8 @@ static const Primitive primitives[] = {
      "Keeps the halo of a tile for the next iteration", 1, 1, rollingBuffer},
     {"prefetch", "prefetch(block, buffer, loop, distance)",
      "Asks for memory ahead of a block's reads", 4, 4, prefetch},
+    {"prefetch_at", "prefetch_at(buffer, loop, position)",
+     "Asks for an element of a buffer from any loop", 3, 3, prefetchAt},
 };
 
 ArrayRef<Primitive> allPrimitives() { return primitives; }
