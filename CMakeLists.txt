@@ -19,6 +19,13 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 option(PLAIT_PYTHON "Build the Python package" ON)
 option(PLAIT_TESTS "Build the tests" ON)
 
+# utils/setup builds ONNX into the user's cache.
+set(user_cache "$ENV{XDG_CACHE_HOME}")
+if(NOT user_cache)
+  set(user_cache "$ENV{HOME}/.cache")
+endif()
+list(APPEND CMAKE_SYSTEM_PREFIX_PATH ${user_cache}/plait)
+
 find_package(LLVM 22.1 CONFIG REQUIRED PATHS /usr/lib/llvm-22)
 find_package(Threads REQUIRED)
 if(PLAIT_PYTHON)

@@ -6,10 +6,10 @@
 #include "ir/text/Text.h"
 #include "utils/driver/Load.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Threading.h"
@@ -38,8 +38,9 @@ const std::string compilerBuild = [] {
   Dl_info info{};
   dladdr(&compilerBuild, &info);
   fs::file_status status;
+  // Without that file, no other process can be known to have the same build.
   if (!info.dli_fname || fs::status(info.dli_fname, status))
-    (void)fs::status("/proc/self/exe", status);
+    return format("{0} {1}", getpid(), time(nullptr));
   return format("{0} {1} {2}", LLVM_VERSION_STRING, status.getSize(),
                 status.getLastModificationTime().time_since_epoch().count());
 }();
@@ -102,7 +103,9 @@ Cache::Cache(StringRef given)
   fs::file_status status;
   std::error_code error =
       fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all);
-  if (error || (error = fs::status(folder, status)))
+  if (!error)
+    error = fs::status(folder, status);
+  if (error)
     fail({}, "cannot use '{0}' as a cache: {1}", folder, error.message());
   if (!fs::is_directory(status) || status.getUser() != geteuid() ||
       (status.permissions() & (fs::group_write | fs::others_write)))
@@ -131,10 +134,7 @@ void Cache::store(const Program &program, StringRef path) const {
   std::string stem =
       format("{0}.{1}.{2}", path, getpid(), llvm::get_threadid());
   std::string library = stem + ".so";
-  llvm::scope_exit cleanUp([&] {
-    (void)fs::remove(library);
-    (void)fs::remove(stem + ".h");
-  });
+  llvm::FileRemover removeLibrary(library), removeHeader(stem + ".h");
   saveLibrary(program, library, "cached");
   std::error_code error;
   llvm::raw_fd_ostream os(library, error, fs::OF_Append);
@@ -144,7 +144,9 @@ void Cache::store(const Program &program, StringRef path) const {
     error = os.error();
     os.clear_error();
   }
-  if (error || (error = fs::rename(library, path)))
+  if (!error)
+    error = fs::rename(library, path);
+  if (error)
     fail({}, "cannot write '{0}': {1}", path, error.message());
 }
 
@@ -169,7 +171,7 @@ void Cache::evictAllBut(StringRef path) const {
                          file->path());
   }
   llvm::sort(files);
-  for (const auto &[time, bytes, file] : files)
+  for (const auto &[used, bytes, file] : files)
     if (total > maxBytes && !fs::remove(file))
       total -= bytes;
 }

@@ -123,6 +123,13 @@ void bindModel(nb::module_ &module) {
                    [](const Model &model) { return model.outputs().vec(); });
 }
 
+void bindCache(nb::module_ &module) {
+  auto open = [](Cache *self, nb::handle folder) {
+    new (self) Cache(folder.is_none() ? "" : pathFrom(folder, "cache"));
+  };
+  nb::class_<Cache>(module, "Cache").def("__init__", open, nb::arg().none());
+}
+
 } // namespace
 } // namespace plait::python
 
@@ -136,14 +143,8 @@ NB_MODULE(_native, module) {
   bindModel(module);
   bindExprs(module);
   bindScripting(module);
-  nb::class_<plait::Cache>(module, "Cache");
+  bindCache(module);
   module.attr("version") = PLAIT_VERSION;
-  module.def(
-      "open_cache",
-      [](nb::handle folder) {
-        return plait::Cache(folder.is_none() ? "" : pathFrom(folder, "cache"));
-      },
-      nb::arg().none());
   module.def("compile", compile, nb::arg().none(), nb::arg(), nb::arg().none());
   module.def("load", load, nb::arg().none(), nb::arg().none());
   module.def("read_metadata", readMetadata);

@@ -60,7 +60,7 @@ def compile(
         Error: If the model or an option is invalid or unsupported.
     """
     folder = None if isinstance(cache, bool) else cache
-    return _native.compile(model, options, _native.open_cache(folder) if cache else None)
+    return _native.compile(model, options, _native.Cache(folder) if cache else None)
 
 
 def load(path: Path, *, threads: int | None = None) -> Model:

@@ -89,7 +89,7 @@ def _node_arg(port: _native.Port) -> NodeArg:
 
 def _default_cache() -> _native.Cache | None:
     try:
-        return _native.open_cache(None)
+        return _native.Cache(None)
     except _native.Error as error:
         warnings.warn(f"{error}; the model is compiled at every start", stacklevel=3)
         return None
