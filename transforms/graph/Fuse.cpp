@@ -108,7 +108,11 @@ private:
                      StringRef name) {
     builder.name = name;
     builder.location.nodes.clear();
-    return builder.reshape(value, shape);
+    // Folding the view of a symbolic list would bring an operator back.
+    return value->type.shape == shape
+               ? value
+               : builder.create("reshape", {value}, {{"shape", shape}})
+                     ->result();
   }
 
   Module &module;
