@@ -8,3 +8,5 @@ if(sources)
   add_executable(plait-unit ${sources})
   target_link_libraries(plait-unit PRIVATE plait_utils GTest::gtest_main)
 endif()
+set_source_files_properties(unit/OperatorsPageTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS PLAIT_DOCS="${PROJECT_SOURCE_DIR}/docs")
