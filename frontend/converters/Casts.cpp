@@ -1,5 +1,7 @@
 #include "frontend/converters/Casts.h"
 
+#include "frontend/FloatSizes.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -101,6 +103,9 @@ static Val wrap(Val x, const NarrowType &type) {
 
 static void castTo(NodeView &node, ElementType to) {
   Val x = node.input(0);
+  if (isFloat(x.dtype()) && (to == DType::I64 || to == DType::I32))
+    if (auto sizes = integerPartsOf(x.value(), node.facts()))
+      x = node.sizes(*sizes, x.shape());
   if (!to.narrow)
     node.yield(decode(x).cast(to.dtype));
   else if (to.narrow->isInteger())
