@@ -63,6 +63,8 @@ Num ValueEmitter::operation(const Expr &value) {
     return select(value, /*prefersZeros=*/false).value;
   if (std::optional<Num> fused = fuse(value))
     return *fused;
+  if (std::optional<Num> sum = addDot(value))
+    return *sum;
   if (op == ScalarOp::Mul && value.dtype() == DType::F32)
     for (size_t side : {1, 0})
       if (operands[side].asOp() == ScalarOp::Sigmoid) {

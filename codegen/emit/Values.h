@@ -141,6 +141,15 @@ private:
   /// Whether `condition` holds in some lane, or null if it is known to.
   llvm::Value *holdsAnywhere(const Predicate &condition);
 
+  // Dots.cpp
+
+  /// Emits `value` if it adds the definition of an intrinsic to something.
+  std::optional<Num> addDot(const Expr &value);
+  /// The `i32` that holds the bits of `parts`, the first one lowest.
+  Expr wordOf(ArrayRef<Expr> parts);
+  /// The same as one load, if they fill an aligned word of a buffer.
+  std::optional<Expr> loadWord(ArrayRef<Expr> parts);
+
   Place locate(const Access &access) const;
   /// Whether quick bounds show that no lane can leave the buffer.
   bool isInBounds(const Place &place) const;

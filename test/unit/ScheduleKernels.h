@@ -294,6 +294,21 @@ kernel @gather_columns(X: f32[n, 9], I: i32[21]) -> (Y: f32[n, 21]) {
   block p(spatial i: n, spatial j: 21) { P[i, j] = X[i, i64(I[j]) + 4] }
   block y(spatial i: n, spatial j: 21) { Y[i, j] = P[i, j] + 1.0 }
 }
+kernel @byte_product(A: u8[m, 12], B: i8[12, 19]) -> (Y: i32[m, 19]) {
+  block y(spatial i: m, spatial j: 19, reduce k: 12) {
+    Y[i, j] = sum(i32(A[i, k]) * i32(B[k, j]))
+  }
+}
+kernel @byte_window(X: u8[n, d], W: i8[16, 3, d]) -> (Y: i32[n, 16]) {
+  block y(spatial i: n, spatial j: 16, reduce r: 3, reduce k: d) {
+    Y[i, j] = sum(i32(W[j, r, k]) * i32(select(i + r < n, X[i + r, k], 7)))
+  }
+}
+kernel @short_product(A: i16[5, 7], B: i16[7, n]) -> (Y: i32[5, n]) {
+  block y(spatial i: 5, spatial j: n, reduce k: 7) {
+    Y[i, j] = sum(i32(A[i, k]) * i32(B[k, j]))
+  }
+}
 kernel @histogram(I: i64[n, 6]) -> (Y: f32[3, 9]) {
   alloc Count: f32[9]
   for a in n, b in 6 { Count[I[a, b] + 4] = Count[I[a, b] + 4] + 1.0 }

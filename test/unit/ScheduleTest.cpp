@@ -7,6 +7,7 @@
 #include "ir/Structural.h"
 #include "ir/interp/Interpreter.h"
 #include "ir/loop/Site.h"
+#include "ir/scalar/Intrinsic.h"
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
@@ -41,6 +42,14 @@ std::string textOf(const T &item) {
   return text;
 }
 
+/// The intrinsic that takes the terms of the block, or null.
+const Intrinsic *intrinsicFor(const Site &site) {
+  for (const Intrinsic &intrinsic : allIntrinsics())
+    if (intrinsic.factorsOf(site.block->values.front()))
+      return &intrinsic;
+  return nullptr;
+}
+
 /// Draws steps that are well formed and often legal.
 class Generator {
 public:
@@ -64,6 +73,7 @@ private:
   }
   Step loopStep(const Site &site);
   std::vector<Step> registerSteps(const Site &site);
+  Step dotStep(const Site &site, const Intrinsic &intrinsic);
   Step pairStep(const Site &producer, const Site &consumer);
   Step bufferStep(const Site &site, const Kernel &kernel);
   Step layoutStep(const Buffer &buffer);
@@ -106,6 +116,14 @@ Step Generator::loopStep(const Site &site) {
     return below(6) ? Step{"split", {loop, factor}}
                     : Step{"split", {loop, factor, "balanced"}};
   }
+}
+
+/// Tensorizes a loop, or splits it so that a later step can.
+Step Generator::dotStep(const Site &site, const Intrinsic &intrinsic) {
+  size_t depth = below(2) ? site.loops.size() - 1 : below(site.loops.size());
+  if (site.loops[depth]->extent != intrinsic.depth)
+    return {"split", {loopName(site, depth), Index(intrinsic.depth)}};
+  return {"tensorize", {loopName(site, depth), intrinsic.name.str()}};
 }
 
 Step Generator::pairStep(const Site &producer, const Site &consumer) {
@@ -152,9 +170,13 @@ Step Generator::bufferStep(const Site &site, const Kernel &kernel) {
     return layoutStep(*kernel.findBuffer(buffer));
   if (site.loops.empty() || below(2))
     return {"cache_read", {site.block->name, buffer}};
+  size_t depth = below(site.loops.size());
+  if (below(2))
+    return {"prefetch_at",
+            {buffer, loopName(site, depth),
+             Index::var(site.loops[depth]->var) * 16}};
   return {"prefetch",
-          {site.block->name, buffer, loopName(site, below(site.loops.size())),
-           Index(64)}};
+          {site.block->name, buffer, loopName(site, depth), Index(64)}};
 }
 
 Step Generator::step(const Kernel &kernel) {
@@ -171,6 +193,8 @@ Step Generator::step(const Kernel &kernel) {
     return pairStep(producer, consumer);
   }
   Site site = pick(sites);
+  if (const Intrinsic *intrinsic = intrinsicFor(site); intrinsic && below(2))
+    return dotStep(site, *intrinsic);
   return site.loops.empty() || below(4) == 0 ? bufferStep(site, kernel)
                                              : loopStep(site);
 }
@@ -191,11 +215,15 @@ std::vector<Step> Generator::registerSteps(const Site &site) {
     steps.front().arguments.emplace_back(loop);
   if (spatial.size() > 1 && below(8))
     steps.push_back({"unroll", {spatial.end()[-2]}});
-  if (!reduce.empty() && below(2)) {
-    steps.push_back({"split", {reduce.back(), Index(2 + below(3))}});
-    steps.back().results = {site.block->name + "_pass",
-                            site.block->name + "_step"};
-    steps.push_back({"unroll", {site.block->name + "_step"}});
+  const Intrinsic *intrinsic = intrinsicFor(site);
+  if (!reduce.empty() && (intrinsic || below(2))) {
+    std::string inner = site.block->name + "_step";
+    Index factor = intrinsic ? intrinsic->depth : Index(2 + below(3));
+    steps.push_back({"split", {reduce.back(), factor}});
+    steps.back().results = {site.block->name + "_pass", inner};
+    steps.push_back(intrinsic
+                        ? Step{"tensorize", {inner, intrinsic->name.str()}}
+                        : Step{"unroll", {inner}});
   }
   return steps;
 }
@@ -241,8 +269,13 @@ std::vector<Tensor> Generator::inputs(const Kernel &kernel) {
   for (const Buffer &input : kernel.inputs) {
     Type type = input.type.substitute(sizes);
     Tensor tensor = Tensor::allocate(type.dtype, *type.staticShape());
+    // Narrow integers often saturate, which shows a sum that is too narrow.
+    double unit = bytesOf(type.dtype) == 1   ? 85
+                  : type.dtype == DType::I16 ? 11111
+                                             : 1;
     for (int64_t i = 0; i < tensor.elements(); ++i)
-      tensor.set(i, Scalar::fromDouble(type.dtype, double(below(9)) - 4));
+      tensor.set(i,
+                 Scalar::fromDouble(type.dtype, (double(below(9)) - 4) * unit));
     tensors.push_back(tensor);
   }
   return tensors;

@@ -54,8 +54,8 @@ static Index balancedFactor(const For &loop, const Index &limit) {
 
 /// Cuts a loop into tiles of `factor` iterations, with a guard where the factor
 /// may not divide the extent. The outer loop stays parallel, the inner one
-/// vectorized, and both unrolled. A balanced split makes as many tiles, but as
-/// small as they can be, so that the tail is as long as it can be.
+/// vectorized, and both unrolled. A balanced split makes as many tiles, with
+/// the least factor that does, so that the tail is as long as it can be.
 ///
 ///   for i in n:            for io in ceilDiv(n, 8), ii in 8:
 ///     B(i)           =>      B(io * 8 + ii) where io * 8 + ii < n

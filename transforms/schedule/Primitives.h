@@ -19,6 +19,7 @@ Body reverseInline(Request &request);
 Body cacheRead(Request &request);
 Body cacheWrite(Request &request);
 Body rfactor(Request &request);
+Body tensorize(Request &request);
 Body transformLayout(Request &request);
 Body rollingBuffer(Request &request);
 Body prefetch(Request &request);
