@@ -168,7 +168,7 @@ def test_threads_share_a_model(model):
         ({"x": X}, "input 'gain' is missing; expected f32[4]"),
         ({"x": X, "gian": GAIN}, "no input 'gian'; it takes 'x': f32[n, 4], 'gain': f32[4]"),
         ({**FEEDS, "extra": X}, "the model has no input 'extra'"),
-        ({"x": X, 1: GAIN}, "expected a name as a str, found 1"),
+        ({"x": X, 1: GAIN}, "expected a str, found 1"),
         ([X, GAIN], "expected a dict from input names to arrays, found list"),
         ({**FEEDS, "x": np.float64(X)}, "must be f32[n, 4], but is f64[3, 4]"),
         ({**FEEDS, "x": X.T}, "must be f32[n, 4], but is f32[4, 3]"),

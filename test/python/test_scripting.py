@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import math
 import re
@@ -301,6 +302,10 @@ def test_errors_in_expressions():
             bool(x[0] < 1)
         with refused("more than 4096 operations"):
             sum([x[0]] * 100_000)
+        with refused("more than 4096 operations"):
+            functools.reduce(lambda e, _: fn.max(e * 3, -e) % 7, range(99), plait.symbol("n"))
+        with refused("a dimension may not be negative, found -1"):
+            k.input("Z", "f32", [-1])
         with refused("a reduction must stand in a block"):
             x[0] = fn.sum(1)
         with refused("else_ must come directly after an if_", lines_below=0), k.else_():
@@ -324,6 +329,8 @@ def test_errors_in_graphs():
         with pytest.raises(AttributeError, match="there is no operator 'rectify'"):
             f.rectify(x)
         f.output("y", x)
+    with refused("may not be empty", lines_below=0), module.func(""):
+        pass
     with module.func("other") as f, refused("this tensor belongs to the function 'main'"):
         f.relu(x)
     with pytest.raises(plait.Error, match=re.escape("input 'x' is missing; expected f32[2, 3]")):

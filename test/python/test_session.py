@@ -60,7 +60,9 @@ def test_a_session(cache, path):
     size, y = session(X)
     assert_array_equal(size, [2, 2])
     assert_array_equal(y, X * 2)
-    assert len(session.run(None, {"x": X})) == 2
+    assert_array_equal(session.run(None, {"x": X.tolist()})[0], X * 2, strict=True)
+    with pytest.raises(plait.Error, match="input 'x' is not an array of float32"):
+        session.run(None, {"x": [[1], [2, 3]]})
     assert [(port.name, port.type, port.shape) for port in session.get_outputs()] == [
         ("y", "tensor(float)", ["n", 2]),
         ("size", "tensor(int64)", [2]),

@@ -1,6 +1,5 @@
 #include "utils/driver/Check.h"
 
-#include "codegen/Executable.h"
 #include "utils/driver/Compare.h"
 #include "utils/driver/Probe.h"
 
@@ -41,8 +40,7 @@ public:
   Checker(StringRef path, const CompileOptions &compile,
           const CheckOptions &options, llvm::raw_ostream &os)
       : compile(compile), options(options), os(os), probe(path, compile),
-        executable(
-            Executable::fromProgram(Compiler(path, compile).generate())) {}
+        executable(probe.compile()) {}
 
   void compareWithData(const std::string &folder) {
     inputs = readNumbered(folder, "input");
@@ -69,6 +67,7 @@ public:
       feeds[port.name] = tensor;
     // The reference is compiled in the ordinary way.
     CompileOptions plain = compile;
+    plain.schedule.clear();
     plain.shuffle.reset();
     Probe other(options.against, plain);
     compareWithTrace(other.run(feeds), "'" + options.against + "'");

@@ -15,6 +15,10 @@ namespace {
 enum class Format : uint8_t { Onnx, OnnxText, Plait };
 
 Format formatOf(const SourceFile &source) {
+  if (source.text.starts_with("\177ELF"))
+    fail({},
+         "'{0}' is already compiled; expected a .onnx, .onnxtxt or .plait file",
+         source.name);
   StringRef extension = llvm::sys::path::extension(source.name);
   if (extension == ".plait")
     return Format::Plait;
@@ -120,6 +124,9 @@ readOnnx(const std::shared_ptr<const SourceFile> &source) {
   Format format = formatOf(*source);
   if (format == Format::Plait)
     return std::nullopt;
+  // An error then names the file.
+  if (source->name.ends_with(".onnx"))
+    return frontend::readModelFile(source->name, folder);
   return format == Format::Onnx ? frontend::readModelBytes(source->text, folder)
                                 : frontend::readModelText(source, folder);
 }

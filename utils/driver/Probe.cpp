@@ -1,8 +1,6 @@
 #include "utils/driver/Probe.h"
 
-#include "codegen/Executable.h"
 #include "ir/interp/Interpreter.h"
-#include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
 #include "utils/driver/Compare.h"
 #include "utils/driver/Copy.h"
@@ -31,20 +29,19 @@ std::vector<Value *> valuesOf(const Module &module) {
 }
 
 std::shared_ptr<const Executable>
-compile(const std::shared_ptr<const Module> &module,
-        const CompileOptions &options) {
+compileModule(const std::shared_ptr<const Module> &module,
+              const CompileOptions &options) {
   return Executable::fromProgram(Compiler(module, options).generate());
 }
 
 } // namespace
 
 Probe::Probe(StringRef path, const CompileOptions &given)
-    : options(given), module(loadModel(path, given)) {
+    : options(given), original(copyModule(Compiler(path, given).current())),
+      module(copyModule(*original)) {
   static_cast<LoadOptions &>(options) = {};
-  // A script would miss its kernel in a part of the model.
   options.schedule.clear();
   module->scripts.clear();
-  verify(*module);
   inlineFuncs(*module, {});
   module->eraseUnused();
 
@@ -52,6 +49,10 @@ Probe::Probe(StringRef path, const CompileOptions &given)
   for (size_t end = 1; end <= nodes.size(); ++end)
     if (end == nodes.size() || !haveOneSource(*nodes[end - 1], *nodes[end]))
       cuts.push_back(end);
+}
+
+std::shared_ptr<const Executable> Probe::compile() const {
+  return compileModule(original, options);
 }
 
 Probe::Values Probe::liveAt(size_t end) const {
@@ -85,7 +86,7 @@ std::unique_ptr<Module> Probe::exposing(const Values &values) const {
 
 std::vector<Tensor> Probe::compileAndRun(const Values &values,
                                          ArrayRef<Tensor> inputs) const {
-  return Context(compile(exposing(values), options), options.threads)
+  return Context(compileModule(exposing(values), options), options.threads)
       .run(inputs);
 }
 
@@ -118,7 +119,8 @@ Trace Probe::interpret(ArrayRef<Tensor> inputs) const {
 
 Trace Probe::run(const Feeds &feeds) const {
   return trace([&](const std::shared_ptr<const Module> &exposed) {
-    std::shared_ptr<const Executable> executable = compile(exposed, options);
+    std::shared_ptr<const Executable> executable =
+        compileModule(exposed, options);
     return Context(executable, options.threads)
         .run(orderFeeds(executable->inputs(), feeds));
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/Executable.h"
 #include "utils/driver/Compiler.h"
 #include "utils/driver/Inputs.h"
 
@@ -16,6 +17,9 @@ struct Trace {
 class Probe {
 public:
   Probe(StringRef path, const CompileOptions &options);
+
+  /// The model as it is.
+  std::shared_ptr<const Executable> compile() const;
 
   Trace interpret(ArrayRef<Tensor> inputs) const;
   Trace run(const Feeds &feeds) const;
@@ -43,6 +47,8 @@ private:
 
   /// Without those that loading has applied.
   CompileOptions options;
+  std::shared_ptr<const Module> original;
+  /// With one function, and no script, which would miss its kernel in a part.
   std::unique_ptr<Module> module;
   std::vector<Node *> nodes;
   /// The position after the last node that each node of the source became.

@@ -82,7 +82,7 @@ nb::str toPython(StringRef name) {
 
 std::string fromPython(nb::handle name) {
   if (!nb::isinstance<nb::str>(name))
-    fail({}, "expected a name as a str, found {0}", nb::repr(name).c_str());
+    fail({}, "expected a str, found {0}", nb::repr(name).c_str());
   auto bytes = nb::borrow<nb::bytes>(checked(
       PyUnicode_AsEncodedString(name.ptr(), "utf-8", "surrogateescape")));
   return {bytes.c_str(), bytes.size()};

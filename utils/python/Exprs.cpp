@@ -48,7 +48,11 @@ Scalar literal(nb::handle number, DType dtype) {
 }
 
 Expr limited(Expr value) {
-  if (value.size() > maxExprSize)
+  // An index counts as one node, however deep its atoms nest.
+  int64_t size = value.size();
+  if (const Index *index = value.asIndex())
+    index->forEachAtom([&](const Atom &) { ++size; });
+  if (size > maxExprSize)
     fail({},
          "this expression has more than {0} operations; store a part of it in "
          "a buffer, or use a reduction",

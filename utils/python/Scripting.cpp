@@ -55,10 +55,17 @@ ModuleHandle readModel(nb::handle model, const nb::dict &keywords) {
   return std::visit(load, sourceFrom(model));
 }
 
+std::string globalName(nb::handle record) {
+  std::string name = fromPython(nb::getattr(record, "name", nb::none()));
+  if (name.empty())
+    fail({}, "the name of a kernel or function may not be empty");
+  return name;
+}
+
 void addKernel(ModuleHandle &handle, nb::handle record) {
   change(handle, [&](Module &module) {
     auto kernel = read<Kernel>(record);
-    if (module.findFunc(kernel.name))
+    if (module.findFunc(globalName(record)))
       fail({}, "@{0} is already a function", spelled(kernel.name));
     if (Kernel *old = module.findKernel(kernel.name))
       *old = std::move(kernel);
@@ -69,7 +76,7 @@ void addKernel(ModuleHandle &handle, nb::handle record) {
 
 void addFunc(ModuleHandle &handle, nb::handle record) {
   change(handle, [&](Module &module) {
-    std::string name = fromPython(record.attr("name"));
+    std::string name = globalName(record);
     if (module.findKernel(name))
       fail({}, "@{0} is already a kernel", spelled(name));
     module.eraseFunc(name);
@@ -249,7 +256,13 @@ void bindScripting(nb::module_ &module) {
   module.def("read", readModel, nb::arg().none(), nb::arg());
   module.def("passes_to", passesTo);
   module.def("checked_type", [](nb::handle record) {
-    return atCaller([&] { return write(read<Type>(record)); });
+    return atCaller([&] {
+      auto type = read<Type>(record);
+      for (const Index &size : type.shape)
+        if (size.asConstant().value_or(0) < 0)
+          fail({}, "a dimension may not be negative, found {0}", size);
+      return write(type);
+    });
   });
   module.def("type_of", [](nb::handle array) {
     return atCaller([&] {

@@ -270,12 +270,16 @@ void addInspect(CLI::App &app, Options &options) {
 int main(int argc, char **argv) {
   Options options;
   CLI::App app("Compiles ONNX models to native code.", "plait");
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
   addCompile(app, options);
   addRun(app, options);
   addBench(app, options);
   addCheck(app, options);
   addInspect(app, options);
   // Parsing calls the chosen command.
-  return runTool(app, argc, argv, [] { return Success; });
+  return runTool(app, argc, argv, [&] {
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError::Subcommand(1);
+    return Success;
+  });
 }

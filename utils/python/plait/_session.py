@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from plait import _native
 from plait._options import Options, Path
 
@@ -122,7 +124,9 @@ class InferenceSession:
         input_feed: Mapping[str, ArrayLike],
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or all of them."""
+        """Gives the named outputs, or all of them. A list takes its input's element type."""
+        if list in map(type, input_feed.values()):
+            input_feed = self.__convert_lists(input_feed)
         outputs = self.__model.run(input_feed)
         if not output_names:
             return outputs
@@ -131,6 +135,17 @@ class InferenceSession:
         except KeyError as name:
             known = ", ".join(map(repr, self.__positions))
             raise _native.Error(f"the model has no output {name}; it has {known}") from None
+
+    def __convert_lists(self, input_feed: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+        feeds = dict(input_feed)
+        for port in self.__model.inputs:
+            if isinstance(feeds.get(port.name), list):
+                try:
+                    feeds[port.name] = np.array(feeds[port.name], port.dtype)
+                except (OverflowError, TypeError, ValueError) as error:
+                    message = f"input '{port.name}' is not an array of {port.dtype}: {error}"
+                    raise _native.Error(message) from None
+        return feeds
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self.__model.inputs]
