@@ -220,14 +220,14 @@ def test_records_go_back_into_a_module():
 def test_passes():
     module = plait.Module()
     with module.func() as f:
-        f.output("y", f.relu(f.input("x", "f32", ["m", 8]) @ f.input("w", "f32", [8, 20]) * 2))
+        f.output("y", f.relu(f.input("x", "f32", ["m", 8]) @ W) * 2)
     apart = copy.copy(module)
     apart.run_passes("simplify", "fuse=epilogue=0")
-    assert list(apart.kernels) == ["matmul", "mul_relu"]
+    assert list(apart.kernels) == ["matmul", "relu_mul"]
     assert not module.kernels
     module.lower("scheduled", threads=1)
     assert [kernel.stage for kernel in module.kernels.values()] == ["scheduled"]
-    check_dense(module)
+    assert_allclose(plait.compile(module).run({"x": X})[0], np.maximum(X @ W * 2, 0), atol=1e-5)
     assert "fuse" in plait.passes
     with refused("there is no pass 'polish'; the passes are inline-funcs"):
         module.run_passes("polish")
