@@ -126,14 +126,29 @@ private:
 
 bool needsKernel(const Node *node) { return !node->isCall() && !isView(*node); }
 
+/// Whether `node` calls a kernel that fusion did not make for it: that of a
+/// custom operator, or one whose parameters the call fixes.
+bool callsGeneralKernel(const Node &node, const Module &module) {
+  const Kernel *callee = module.findKernel(node.callee);
+  if (!callee || callee->stage != Kernel::Stage::Unscheduled)
+    return false;
+  if (callee->location.nodes.empty() && !node.location.nodes.empty())
+    return true;
+  return !callee->scalars.empty() ||
+         kernelOf(node, module).symbols().size() < callee->symbols().size();
+}
+
 } // namespace
 
 void fuseKernels(Module &module, const PassContext &context) {
   module.eraseUnused();
+  auto needsWork = [&](const Node *node) {
+    return needsKernel(node) || callsGeneralKernel(*node, module);
+  };
   // A function of only calls and views is at the loop level already.
   std::vector<Func *> funcs;
   for (Func &func : module.funcs())
-    if (llvm::any_of(func.body.nodes(), needsKernel))
+    if (llvm::any_of(func.body.nodes(), needsWork))
       funcs.push_back(&func);
   if (funcs.empty())
     return;
