@@ -1,6 +1,7 @@
 #include "codegen/Plan.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <unordered_set>
 
@@ -23,11 +24,25 @@ bool isView(const Node &node) {
 }
 
 /// The model's nodes mean more to a user than a position in generated text.
-std::string placeOf(const Location &location, StringRef fallback) {
+std::string describe(const Location &location, StringRef fallback) {
   Location nodes{.nodes = location.nodes};
   if (nodes.isKnown())
     return nodes.str();
   return location.isKnown() ? location.str() : fallback.str();
+}
+
+VarSet symbolsOf(const Type &type) {
+  VarSet symbols;
+  for (const Index &dimension : type.shape)
+    dimension.collectVars(symbols);
+  return symbols;
+}
+
+/// Whether the type of a result uses a symbol that its own node binds.
+bool isSizedByProducer(const Value &result) {
+  VarSet used = symbolsOf(result.type);
+  return llvm::any_of(result.producer()->symbols,
+                      [&](const auto &name) { return used.contains(name); });
 }
 
 class Planner {
@@ -38,14 +53,7 @@ public:
     plan.func = &module.entry();
     addInputs();
     addOutputs();
-    for (const Node *node : plan.func->body.nodes()) {
-      if (isView(*node))
-        addView(*node);
-      else
-        addCall(*node);
-    }
-    for (const Value *result : plan.func->body.results())
-      storageOf(result);
+    addRegion(plan.func->body);
     return std::move(plan);
   }
 
@@ -60,11 +68,11 @@ private:
         if (const std::string *name = dimension.asVar())
           if (bound.insert(*name).second)
             plan.symbols.push_back(*name);
-      checkType(input->type, "input " + quoted(input->name));
     }
+    for (const Value *input : plan.func->body.parameters())
+      checkType(input->type, "input " + quoted(input->name), nullptr);
   }
 
-  /// Has each call that computes a result write it into its first output.
   void addOutputs() {
     const Func &func = *plan.func;
     for (auto [position, result] : llvm::enumerate(func.body.results())) {
@@ -72,11 +80,72 @@ private:
                              ? func.resultNames[position]
                              : result->name;
       plan.description.outputs.push_back(portOf(name, result->type));
-      const Value *source = result;
-      while (source->producer() && isView(*source->producer()))
-        source = source->producer()->operand(0);
-      if (source->producer())
-        plan.storage.insert({source, {Storage::Kind::Output, position}});
+      plan.destinations[&func.body].push_back(
+          {Storage::Kind::Output, position});
+    }
+  }
+
+  void addRegion(const Region &region) {
+    for (auto [result, destination] :
+         llvm::zip(region.results(), plan.destinations[&region]))
+      redirect(region, *result, destination);
+    // What a region has checked is not checked where that has not run.
+    llvm::SaveAndRestore outerConditions(conditions), outerSizes(sizes);
+    for (const Node *node : region.nodes()) {
+      if (isView(*node))
+        addView(*node);
+      else if (node->isControl())
+        addControl(*node);
+      else
+        addCall(*node);
+    }
+    for (const Value *result : region.results())
+      storageOf(result);
+  }
+
+  /// Has the node that computes a result write it into its first destination.
+  void redirect(const Region &region, const Value &result,
+                Storage destination) {
+    const Value *source = &result;
+    while (source->producer() && isView(*source->producer()))
+      source = source->producer()->operand(0);
+    if (!source->producer() || source->region() != &region ||
+        isGrowingStack(*source))
+      return;
+    // A view's size must be checked before its source is written.
+    bool fits = source->type.bytes() == result.type.bytes();
+    if (!region.parent())
+      fits =
+          plan.isKnownAtEntry(result.type) && plan.isKnownAtEntry(source->type);
+    if (fits)
+      plan.storage.insert({source, destination});
+  }
+
+  void addControl(const Node &node) {
+    std::vector<Storage> results;
+    for (const Value *operand : node.operands())
+      storageOf(operand);
+    for (const Value *result : node.results()) {
+      results.push_back(storageOf(result));
+      if (!isSizedByProducer(*result))
+        checkType(result->type, placeOf(node), &node);
+    }
+    if (node.is("loop")) {
+      Loop loop(node);
+      if (std::optional<Index> count = loop.count(); count && !count->asVar())
+        addSize(*count, &node);
+      for (auto [parameter, next] :
+           llvm::zip(loop.body().parameters(), results)) {
+        plan.storage[parameter] = {Storage::Kind::Carried, buffers};
+        next = {Storage::Kind::Next, buffers};
+        buffers += 2;
+      }
+      for (Storage &row : llvm::drop_begin(results, loop.carried()))
+        row = {Storage::Kind::Row, rows++};
+    }
+    for (const Region *region : node.regions()) {
+      plan.destinations[region] = results;
+      addRegion(*region);
     }
   }
 
@@ -88,6 +157,14 @@ private:
       plan.weights.push_back(*value->constant);
       return plan.storage[value] = {Storage::Kind::Weight,
                                     plan.weights.size() - 1};
+    }
+    if (!plan.isKnownAtEntry(value->type)) {
+      size_t buffer = buffers;
+      if (value->slot)
+        buffer =
+            bufferPositions.try_emplace(*value->slot, buffer).first->second;
+      buffers += buffer == buffers;
+      return plan.storage[value] = {Storage::Kind::Buffer, buffer};
     }
     size_t slot = plan.slots.size();
     if (value->slot)
@@ -103,9 +180,8 @@ private:
   void addView(const Node &node) {
     Storage storage = storageOf(node.operand(0));
     plan.storage[node.result()] = storage;
-    std::string place = placeOf(node.location, node.op->name);
-    check(kernelOf(node, module).requirements, place);
-    checkType(node.result()->type, place);
+    check(kernelOf(node, module).requirements, placeOf(node), &node);
+    checkType(node.result()->type, placeOf(node), &node);
   }
 
   size_t calleeOf(const Node &node) {
@@ -139,10 +215,10 @@ private:
         node.location.nodes.empty() && !kernel.location.nodes.empty()
             ? kernel.location
             : node.location;
-    std::string place = placeOf(source, "kernel @" + spelled(kernel.name));
-    check(binding.requirements, place);
+    std::string place = describe(source, "kernel @" + spelled(kernel.name));
+    check(binding.requirements, place, &node);
     for (const Value *result : node.results())
-      checkType(result->type, place);
+      checkType(result->type, place, &node);
     plan.calls.push_back({&node, position, std::move(binding), place});
 
     CallProfile &profile = plan.description.calls.emplace_back();
@@ -162,26 +238,39 @@ private:
     }
   }
 
-  void check(ArrayRef<Requirement> requirements, StringRef place) {
-    for (const auto &[condition, message] : requirements)
-      if (conditions.insert(condition).second)
-        plan.requirements.push_back(
-            {condition, format("{0}: {1}", place, message)});
+  /// A null `node` stands for the inputs.
+  void check(ArrayRef<Requirement> requirements, StringRef place,
+             const Node *node) {
+    for (const auto &[condition, message] : requirements) {
+      VarSet used;
+      condition.collectVars(used);
+      bool isInRegion = node && node->parent()->parent();
+      Expr open = isInRegion
+                      ? factsIn(*node->parent(), used).simplify(condition)
+                      : condition;
+      if (open == allOf({}) || !conditions.insert(open).second)
+        continue;
+      bool comesFirst = !isInRegion && plan.isKnownAtEntry(used);
+      (comesFirst ? plan.checks : plan.checksBefore[node])
+          .requirements.push_back({open, format("{0}: {1}", place, message)});
+    }
   }
 
-  void checkType(const Type &type, StringRef place) {
+  void checkType(const Type &type, StringRef place, const Node *node) {
     for (const Index &dimension : type.shape)
-      if (!dimension.asVar() && addSize(dimension))
+      if (!dimension.asVar() && addSize(dimension, node))
         check(Requirement{holds(dimension),
                           format("the dimension {0} is negative", dimension)},
-              place);
-    addSize(type.bytes());
+              place, node);
+    addSize(type.bytes(), node);
   }
 
   /// Returns whether the size depends on symbols.
-  bool addSize(const Index &size) {
+  bool addSize(const Index &size, const Node *node) {
     if (!size.isConstant() && sizes.insert(Expr::index(size)).second)
-      plan.sizes.push_back(size);
+      (!node || plan.isKnownAtEntry(size.vars()) ? plan.checks
+                                                 : plan.checksBefore[node])
+          .sizes.push_back(size);
     return !size.isConstant();
   }
 
@@ -189,11 +278,34 @@ private:
   Plan plan;
   NameSet symbols;
   llvm::DenseMap<const Kernel *, size_t> kernelPositions;
-  std::map<int64_t, size_t> slotPositions;
+  std::map<int64_t, size_t> slotPositions, bufferPositions;
+  size_t buffers = 0, rows = 0;
   std::unordered_set<Expr> conditions, sizes;
 };
 
 } // namespace
+
+bool Plan::isKnownAtEntry(const VarSet &used) const {
+  return llvm::all_of(used, [&](const auto &name) {
+    return llvm::is_contained(symbols, name);
+  });
+}
+
+bool Plan::isKnownAtEntry(const Type &type) const {
+  return isKnownAtEntry(symbolsOf(type));
+}
+
+bool isGrowingStack(const Value &value) {
+  const Node &node = *value.producer();
+  return node.is("loop") && isSizedByProducer(value) &&
+         llvm::is_contained(
+             ArrayRef<Value *>(node.results()).drop_front(Loop(node).carried()),
+             &value);
+}
+
+std::string placeOf(const Node &node) {
+  return describe(node.location, node.op->name);
+}
 
 Plan planEntry(const Module &module) {
   Plan plan = Planner(module).run();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/Description.h"
-#include "ir/ops/OpDef.h"
+#include "ir/graph/Control.h"
 
 #include "llvm/ADT/DenseMap.h"
 
@@ -9,11 +9,33 @@ namespace plait {
 
 /// Where the elements of a value are while the entry function runs.
 struct Storage {
-  enum class Kind : uint8_t { Input, Weight, Slot, Output };
+  enum class Kind : uint8_t {
+    Input,
+    Weight,
+    /// A part of the arena, whose layout follows from the inputs' shapes.
+    Slot,
+    /// Memory of its own, for sizes that are known only later.
+    Buffer,
+    Output,
+    /// Wherever a carried value started, or the last step left it.
+    Carried,
+    /// The buffer at `position` or the next, which a loop's steps use in turn.
+    Next,
+    /// The place in a stack for what a step emits.
+    Row,
+  };
 
   Kind kind;
   size_t position;
-  bool operator==(const Storage &) const = default;
+  auto operator<=>(const Storage &) const = default;
+};
+
+/// What the running program verifies at one point.
+struct Checks {
+  /// Dimensions and sizes, none of which may overflow.
+  std::vector<Index> sizes;
+  /// Conditions on the symbols, with messages that say where.
+  std::vector<Requirement> requirements;
 };
 
 struct PlannedKernel {
@@ -42,6 +64,7 @@ struct Plan {
   /// Those that the inputs bind.
   std::vector<std::string> symbols;
   std::vector<PlannedKernel> kernels;
+  /// In the order of `Region::nestedNodes`.
   std::vector<PlannedCall> calls;
 
   llvm::DenseMap<const Value *, Storage> storage;
@@ -49,14 +72,27 @@ struct Plan {
   /// For each slot, the distinct sizes in bytes of its values.
   std::vector<std::vector<Index>> slots;
 
-  /// The distinct conditions on the symbols, with messages that say where.
-  std::vector<Requirement> requirements;
-  /// The distinct symbolic dimensions and sizes, none of which may overflow.
-  std::vector<Index> sizes;
+  /// Where each result of a region goes. A call writes it there if it can, and
+  /// else it is copied.
+  llvm::DenseMap<const Region *, std::vector<Storage>> destinations;
+
+  /// Those that come before any work, and those that come before a node.
+  Checks checks;
+  llvm::DenseMap<const Node *, Checks> checksBefore;
+
+  /// Whether the inputs' shapes alone decide it.
+  bool isKnownAtEntry(const VarSet &used) const;
+  bool isKnownAtEntry(const Type &type) const;
 };
 
-/// Throws unless the entry function holds only views and calls of lowered
-/// kernels.
+/// Whether `value` is a stack whose size is not known when its loop starts.
+bool isGrowingStack(const Value &value);
+
+/// How messages name a node.
+std::string placeOf(const Node &node);
+
+/// Throws unless the entry function holds only views, control nodes and calls
+/// of lowered kernels.
 Plan planEntry(const Module &module);
 
 /// The arithmetic operations on floats in one run of a lowered kernel. Partial

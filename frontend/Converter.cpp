@@ -33,12 +33,13 @@ static const std::multimap<StringRef, Converter> &table() {
   static const auto rows = [] {
     std::multimap<StringRef, Converter> all;
     for (auto family :
-         {attentionConverters, castConverters, contractionConverters,
-          einsumConverters, elementwiseConverters, fusedConverters,
-          indexingConverters, movementConverters, normalizationConverters,
-          poolingConverters, quantizationConverters, reductionConverters,
-          resizeConverters, samplingConverters, shapeConverters,
-          signalConverters, trigonometryConverters})
+         {attentionConverters,     castConverters,      contractionConverters,
+          controlFlowConverters,   einsumConverters,    elementwiseConverters,
+          fusedConverters,         indexingConverters,  movementConverters,
+          normalizationConverters, poolingConverters,   quantizationConverters,
+          recurrentConverters,     reductionConverters, resizeConverters,
+          samplingConverters,      selectionConverters, sequenceConverters,
+          shapeConverters,         signalConverters,    trigonometryConverters})
       for (const Converter &row : family())
         all.emplace(row.type, row);
     return all;

@@ -63,10 +63,16 @@ public:
     Scope scope{.opset = model.opset};
     declareInputs(scope, options);
     std::vector<Value *> results;
-    for (const std::optional<Val> &result : import(model.graph, scope))
+    for (auto [output, result] :
+         llvm::zip(model.graph.outputs, importMain(scope))) {
+      if (!output.unsupportedType.empty() || result->container)
+        unsupported({}, "output {0} is {1}, which is not supported",
+                    plait::quoted(output.name),
+                    output.unsupportedType.empty() ? "no tensor"
+                                                   : output.unsupportedType);
       results.push_back(result->value());
-    for (const OnnxPort &output : model.graph.outputs)
       main.resultNames.push_back(output.name);
+    }
     if (results.empty())
       fail({}, "the model has no outputs");
     main.body.terminator().setOperands(std::move(results));
@@ -74,6 +80,25 @@ public:
   }
 
 private:
+  /// What is refused for a size from data may be possible for a constant one.
+  Vals importMain(Scope &scope) try {
+    return import(model.graph, scope);
+  } catch (const Error &error) {
+    std::vector<Value *> measured;
+    for (const Node *node : main.body.nestedNodes())
+      if (node->is("bind"))
+        measured.push_back(node->operand(0));
+    std::vector<const Value *> inputs = inputsBehind(measured);
+    llvm::erase_if(inputs, [](const Value *input) {
+      return input->type.dtype != DType::I64 || input->type.rank() > 1;
+    });
+    if (error.kind != Error::Kind::Unsupported || inputs.empty() ||
+        StringRef(error.message).contains("--bind"))
+      throw;
+    unsupported(error.location, "{0}, or {1}", error.message,
+                optionsThatBind(inputs));
+  }
+
   void declareInputs(Scope &scope, const ImportOptions &options) {
     llvm::StringMap<const NarrowType *> narrowTypes;
     for (const OnnxPort &input : model.graph.inputs)
@@ -98,7 +123,8 @@ private:
     if (!scope.values.try_emplace(name, value).second ||
         (scope.initializers && scope.initializers->contains(name)))
       fail({}, "the value {0} is defined twice", plait::quoted(name));
-    if (scope.depth == 0 && named.insert(value->value()).second)
+    if ((scope.depth == 0 || scope.outer) &&
+        named.insert(value->value()).second)
       value->value()->name = name;
   }
 
@@ -119,9 +145,6 @@ private:
 
   Val findOutput(const OnnxPort &output, Scope &scope) {
     std::string name = plait::quoted(output.name);
-    if (!output.unsupportedType.empty())
-      unsupported({}, "output {0} is {1}, which is not supported", name,
-                  output.unsupportedType);
     std::optional<Val> value = find(output.name, scope);
     if (!value)
       fail({}, "output {0} is an input that the node leaves out", name);
@@ -201,10 +224,19 @@ private:
     return *body;
   }
 
+  void countInlined(size_t nodes) {
+    inlinedNodes += nodes;
+    if (inlinedNodes > maxInlinedNodes)
+      unsupported({},
+                  "the functions and subgraphs expand to more than {0} nodes",
+                  maxInlinedNodes);
+  }
+
   Vals inlineGraph(const OnnxGraph &graph, const Vals &inputs, Scope &outer) {
     if (inputs.size() != graph.inputs.size())
       fail({}, "the graph must have {0} inputs, but has {1}", inputs.size(),
            graph.inputs.size());
+    countInlined(graph.nodes.size() + 1);
     Scope scope = outer.inner();
     scope.outer = &outer;
     for (auto [port, value] : llvm::zip(graph.inputs, inputs))
@@ -214,12 +246,9 @@ private:
 
   Vals inlineCall(const OnnxNode &call, const OnnxFunction &function,
                   const Vals &inputs, Scope &scope) {
-    inlinedNodes += function.nodes.size();
+    countInlined(function.nodes.size());
     if (scope.depth > maxCallDepth)
       fail({}, "functions call each other more than {0} deep", maxCallDepth);
-    if (inlinedNodes > maxInlinedNodes)
-      unsupported({}, "the functions expand to more than {0} nodes",
-                  maxInlinedNodes);
     if (inputs.size() > function.inputs.size() ||
         call.outputs.size() > function.outputs.size())
       fail({},

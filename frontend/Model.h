@@ -26,14 +26,15 @@ struct OnnxGraph;
 struct AttributeReference {
   std::string name;
 };
-/// An attribute of a kind that no converter takes, such as "of type STRINGS".
+/// An attribute of a kind that no converter takes, such as "of type GRAPHS".
 struct OtherAttribute {
   std::string kind;
 };
-using OnnxAttribute = std::variant<int64_t, double, std::string,
-                                   std::vector<int64_t>, std::vector<double>,
-                                   OnnxTensor, std::shared_ptr<const OnnxGraph>,
-                                   AttributeReference, OtherAttribute>;
+using OnnxAttribute =
+    std::variant<int64_t, double, std::string, std::vector<int64_t>,
+                 std::vector<double>, OnnxTensor,
+                 std::shared_ptr<const OnnxGraph>, AttributeReference,
+                 std::vector<std::string>, OtherAttribute>;
 using OnnxAttributes = std::map<std::string, OnnxAttribute, std::less<>>;
 
 /// The default domain is the empty string, and so is an input or output that

@@ -15,17 +15,30 @@ NodeView::NodeView(const OnnxNode &node, int64_t opset, Vals inputs,
     ignore({"consumed_inputs"});
 }
 
-std::optional<Val> NodeView::optionalInput(size_t position) {
+std::optional<Val> NodeView::anyOptionalInput(size_t position) {
   if (position >= values.size() || !values[position])
     return std::nullopt;
   isRead[position] = true;
   return values[position];
 }
 
-Val NodeView::input(size_t position) {
-  if (std::optional<Val> value = optionalInput(position))
+Val NodeView::anyInput(size_t position) {
+  if (std::optional<Val> value = anyOptionalInput(position))
     return *value;
   fail({}, "input {0} is required, but is missing", position);
+}
+
+std::optional<Val> NodeView::optionalInput(size_t position) {
+  std::optional<Val> value = anyOptionalInput(position);
+  if (value && value->container)
+    fail({}, "input {0} must be a tensor, but is a sequence or an optional",
+         plait::quoted(node.inputs[position]));
+  return value;
+}
+
+Val NodeView::input(size_t position) {
+  std::optional<Val> value = optionalInput(position);
+  return value ? *value : anyInput(position);
 }
 
 Val NodeView::input(size_t position, size_t minRank) {
@@ -67,26 +80,31 @@ std::vector<Val> NodeView::inputs() {
   return all;
 }
 
-/// The options that would make `value` a constant.
-static std::string optionsThatFix(const Value *value) {
-  llvm::SetVector<const Value *> sources;
-  sources.insert(value);
-  std::string options;
+std::vector<const Value *> inputsBehind(ArrayRef<Value *> values) {
+  llvm::SetVector<const Value *> sources(values.begin(), values.end());
+  std::vector<const Value *> inputs;
   for (size_t next = 0; next < sources.size(); ++next) {
     const Value *source = sources[next];
     if (const Node *producer = source->producer())
-      sources.insert(producer->operands().begin(), producer->operands().end());
-    else if (!source->constant)
-      options += " --bind " + plait::quoted(source->name);
+      sources.insert_range(producer->usedValues());
+    else if (!source->constant && !source->region()->parent())
+      inputs.push_back(source);
   }
+  return inputs;
+}
+
+std::string optionsThatBind(ArrayRef<const Value *> inputs) {
+  std::string options;
+  for (const Value *input : inputs)
+    options += " --bind " + plait::quoted(input->name);
   return options.empty() ? "fix the model's sizes with --shape or --dim"
                          : "fix the model's inputs with" + options;
 }
 
 void NodeView::refuseUnknownInput(Val input, StringRef known) const {
-  unsupported(
-      {}, "input {0} is needed when compiling, so it must {1}; {2}",
-      plait::quoted(input.value()->name), known, optionsThatFix(input.value()));
+  unsupported({}, "input {0} is needed when compiling, so it must {1}; {2}",
+              plait::quoted(input.value()->name), known,
+              optionsThatBind(inputsBehind(input.value())));
 }
 
 std::vector<Index> NodeView::sizesOf(Val input) const {
@@ -121,7 +139,8 @@ static std::string kindOf(const OnnxAttribute &attribute) {
     return other->kind;
   static constexpr const char *kinds[] = {
       "an integer",       "a float",  "a string", "a list of integers",
-      "a list of floats", "a tensor", "a graph",  "a reference"};
+      "a list of floats", "a tensor", "a graph",  "a reference",
+      "a list of strings"};
   return kinds[attribute.index()];
 }
 
@@ -202,9 +221,16 @@ Val NodeView::tensor(StringRef name) {
   return constant(tensor->get()).holding(tensor->narrow);
 }
 
+std::vector<std::string> NodeView::texts(StringRef name) {
+  return *find<std::vector<std::string>>(name, true, "a list of strings");
+}
+
+const OnnxGraph &NodeView::graph(StringRef name) {
+  return **find<std::shared_ptr<const OnnxGraph>>(name, true, "a graph");
+}
+
 Vals NodeView::applyGraph(StringRef name, const Vals &inputs) {
-  return around.importGraph(
-      **find<std::shared_ptr<const OnnxGraph>>(name, true, "a graph"), inputs);
+  return around.importGraph(graph(name), inputs);
 }
 
 OnnxAttributes NodeView::forward(ArrayRef<StringRef> names) {

@@ -9,7 +9,7 @@ namespace plait::frontend {
 /// What a converter needs of the graph around its node.
 struct Surroundings {
   Builder &builder;
-  const Facts &symbols;
+  Facts &symbols;
   /// Imports a node at the latest operator set.
   function_ref<Vals(const OnnxNode &, const Vals &)> importNode;
   /// Imports a graph that sees the values around the node.
@@ -37,6 +37,9 @@ public:
   /// An input of one element, without its axes.
   Val scalarInput(size_t position);
   std::optional<Val> optionalInput(size_t position);
+  /// Unlike the others, these also give a sequence or an optional.
+  Val anyInput(size_t position);
+  std::optional<Val> anyOptionalInput(size_t position);
   /// All inputs, of which there is one at least.
   std::vector<Val> inputs();
 
@@ -64,7 +67,9 @@ public:
   /// value of each if the list is left out.
   std::vector<int64_t> integers(StringRef name, size_t count, int64_t minimum);
   std::vector<double> reals(StringRef name);
+  std::vector<std::string> texts(StringRef name);
   Val tensor(StringRef name);
+  const OnnxGraph &graph(StringRef name);
   /// The results of the graph `name` for these inputs.
   Vals applyGraph(StringRef name, const Vals &inputs);
   /// Those of the attributes `names` that the node has, to be passed on.
@@ -85,6 +90,7 @@ public:
                OnnxAttributes attributes = {}) const;
   /// What is known of the symbols, given that the inputs exist.
   Facts facts() const;
+  const Surroundings &surroundings() const { return around; }
 
   size_t outputCount() const { return node.outputs.size(); }
   bool wantsOutput(size_t position) const;
@@ -106,6 +112,11 @@ private:
   VarSet readAttributes;
   const Surroundings &around;
 };
+
+/// The inputs of the model that `values` are computed from.
+std::vector<const Value *> inputsBehind(ArrayRef<Value *> values);
+/// Advice on how to make them constants.
+std::string optionsThatBind(ArrayRef<const Value *> inputs);
 
 /// The quotient, unless it provably leaves a remainder.
 Index divideEvenly(const Index &size, const Index &parts);

@@ -94,6 +94,18 @@ Val Val::insertAxis(size_t axis) const {
   return reshape(raised);
 }
 
+Val Val::moveAxis(size_t from, size_t to) const {
+  std::vector<int64_t> order = axisRange(0, rank());
+  order.erase(order.begin() + ptrdiff_t(from));
+  order.insert(order.begin() + ptrdiff_t(to), ptrdiff_t(from));
+  return transpose(order);
+}
+
+Val Val::reverse(size_t axis) const {
+  return slice(replaced(Shape(rank(), 0), axis, dim(axis) - 1),
+               replaced(Shape(rank(), 1), axis, -1), shape());
+}
+
 Val Val::padZeros(const Shape &before, const Shape &after) const {
   if (before == Shape(rank(), 0) && after == before)
     return *this;

@@ -5,12 +5,18 @@
 
 namespace plait::frontend {
 
+struct Container;
+
 /// A value with the builder that extends it, so that a converter reads as
 /// arithmetic: `select(x < 0, x * slope, x)`. A number takes the element type
 /// of the value that it meets.
 class Val {
 public:
   Val(Builder &builder, Value *value) : builder(&builder), held(value) {}
+
+  /// Set for a sequence or an optional, whose value only lends its name and its
+  /// element type.
+  std::shared_ptr<const Container> container;
 
   Value *value() const { return held; }
   const Type &type() const { return held->type; }
@@ -52,6 +58,8 @@ public:
   /// Cuts `axis` to `size`, or fills it up with zeros.
   Val fitAxis(size_t axis, const Index &size) const;
   Val insertAxis(size_t axis) const;
+  Val moveAxis(size_t from, size_t to) const;
+  Val reverse(size_t axis) const;
   Val padZeros(const Shape &before, const Shape &after) const;
   /// Repeats each axis as a whole, or each of its elements in place.
   Val repeat(const Shape &counts, bool eachElement) const;

@@ -116,6 +116,7 @@ private:
   void add(const Step &step) {
     addAll(step.primitive, step.arguments, step.results);
   }
+  void add(const Region &region, const Module &module);
   void add(const Func &func, const Module &module);
   void add(const Node &node, const Module &module);
   void addCallee(const std::string &name);
@@ -232,6 +233,14 @@ void Outliner::add(const Node &node, const Module &module) {
   add(node.op ? node.op->name.str() : std::string());
   addCallee(node.callee);
   use(node.operands());
+  add(node.symbols.size());
+  for (const std::string &symbol : node.symbols)
+    variables.add(symbol);
+  for (const Region *region : node.regions()) {
+    size_t mark = variables.mark();
+    add(*region, module);
+    variables.leave(mark);
+  }
 
   // A call's attributes go by the positions of the callee's parameters.
   Positions parameters;
@@ -250,6 +259,15 @@ void Outliner::add(const Node &node, const Module &module) {
   define(node.results());
 }
 
+void Outliner::add(const Region &region, const Module &module) {
+  std::vector<Node *> nodes = region.nodes();
+  add(nodes.size());
+  define(region.parameters());
+  for (const Node *node : nodes)
+    add(*node, module);
+  use(region.results());
+}
+
 void Outliner::add(const Func &func, const Module &module) {
   Kernel signature;
   for (const Value *parameter : func.body.parameters())
@@ -257,12 +275,8 @@ void Outliner::add(const Func &func, const Module &module) {
   for (const std::string &symbol : signature.symbols())
     variables.add(symbol);
 
-  std::vector<Node *> nodes = func.body.nodes();
-  addAll(func.name, nodes.size());
-  define(func.body.parameters());
-  for (const Node *node : nodes)
-    add(*node, module);
-  use(func.body.results());
+  add(func.name);
+  add(func.body, module);
   variables = {};
 }
 

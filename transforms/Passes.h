@@ -15,6 +15,10 @@ void foldConstants(Module &module, const PassContext &context);
 /// Applies algebraic identities, merges equal nodes and removes unused ones.
 void simplifyGraph(Module &module, const PassContext &context);
 
+/// Moves out of each loop the work that all steps share, and computes at once
+/// the matrix products of the rows that the steps take from a tensor.
+void hoistInvariants(Module &module, const PassContext &context);
+
 /// Makes convolutions channels-last, and pushes the transposes that this takes
 /// through the graph until they cancel.
 void chooseLayouts(Module &module, const PassContext &context);

@@ -10,6 +10,8 @@ constexpr Pass passes[] = {
     {"fold", "Replace what depends only on constants by its value",
      foldConstants},
     {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
+    {"hoist-invariants", "Move and batch the work that loops repeat",
+     hoistInvariants},
     {"choose-layouts", "Make convolutions channels-last", chooseLayouts},
     {"choose-algorithms", "Use Winograd's algorithm where it is cheaper",
      chooseAlgorithms},
@@ -31,8 +33,8 @@ constexpr Pass passes[] = {
 /// The passes that lead to each stage from the one before.
 const std::vector<StringRef> pipeline[] = {
     // Stage::Graph
-    {"inline-funcs", "fold", "simplify", "choose-layouts", "choose-algorithms",
-     "fold", "simplify"},
+    {"inline-funcs", "fold", "simplify", "hoist-invariants", "choose-layouts",
+     "choose-algorithms", "fold", "simplify"},
     // Stage::Loops
     {"fuse"},
     // Stage::Scheduled

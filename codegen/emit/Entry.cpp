@@ -24,17 +24,21 @@ public:
     for (auto [position, name] : llvm::enumerate(plan.symbols))
       variables[name].value = element(integer, entry->getArg(2), position);
 
-    checkSymbols();
+    checkSizes(plan.checks);
+    checkInputs();
+    checkRequirements(plan.checks);
     reserveMemory();
     takeSample(-1, 0, 0);
-    for (auto [position, call] : llvm::enumerate(plan.calls))
-      emitCall(position, call);
-    copyResults();
+    emitRegion(body);
     builder.CreateRet(builder.getInt32(0));
     return entry;
   }
 
 private:
+  using Kind = Storage::Kind;
+  /// Gives the memory for a value of so many bytes.
+  using Provider = std::function<llvm::Value *(Num bytes)>;
+
   llvm::Value *offsetBy(llvm::Value *base, size_t bytes) {
     return advance(unit, builder.getInt8Ty(), base, builder.getInt64(bytes));
   }
@@ -64,14 +68,46 @@ private:
     return memory;
   }
 
-  void checkSymbols() {
-    if (!plan.sizes.empty()) {
-      Num isTooLarge(unit, builder.getFalse());
-      for (const Index &size : plan.sizes)
-        isTooLarge = isTooLarge | overflows(size);
-      refuseIf(isTooLarge.value, "plait_refuse_symbols",
-               {unit.addString("a tensor is too large")});
+  /// Fails with `message`, and the values of the inputs' symbols and of `used`.
+  void refuseSymbolsIf(Num condition, StringRef message, const VarSet &used) {
+    unit.when(condition.value, [&] {
+      unit.call("plait_refuse_symbols", status,
+                {context, unit.addString(message)});
+      bool isFirst = plan.symbols.empty();
+      for (const std::string &name : used)
+        if (!llvm::is_contained(plan.symbols, name))
+          unit.call("plait_add_symbol", builder.getVoidTy(),
+                    {context, builder.getInt32(std::exchange(isFirst, false)),
+                     unit.addString(spelled(name)), variables[name].value});
+      builder.CreateRet(builder.getInt32(1));
+    });
+  }
+
+  void checkSizes(const Checks &checks, StringRef place = {}) {
+    if (checks.sizes.empty())
+      return;
+    Num isTooLarge(unit, builder.getFalse());
+    VarSet used;
+    for (const Index &size : checks.sizes) {
+      isTooLarge = isTooLarge | overflows(size);
+      size.collectVars(used);
     }
+    refuseSymbolsIf(
+        isTooLarge,
+        format("{0}{1}a tensor is too large", place, place.empty() ? "" : ": "),
+        used);
+  }
+
+  void checkRequirements(const Checks &checks) {
+    for (const auto &[condition, message] : checks.requirements) {
+      VarSet used;
+      condition.collectVars(used);
+      beginStatement();
+      refuseSymbolsIf(~expr(condition), message, used);
+    }
+  }
+
+  void checkInputs() {
     for (auto [position, input] : llvm::enumerate(body.parameters()))
       for (auto [axis, dimension] : llvm::enumerate(input->type.shape)) {
         if (dimension.isConstant() || dimension.asVar())
@@ -84,43 +120,236 @@ private:
                  {builder.getInt64(position), builder.getInt64(axis),
                   expected.value});
       }
-    for (const auto &[condition, message] : plan.requirements)
-      refuseIf((~expr(condition)).value, "plait_refuse_symbols",
-               {unit.addString(message)});
   }
 
   void reserveMemory() {
     slotOffsets = layOut(plan.slots);
     if (!plan.slots.empty())
       arena = request("plait_arena", {context, slotOffsets.back()});
-    size_t rank = 1;
-    for (const Value *result : body.results())
-      rank = std::max(rank, result->type.rank());
+    for (auto [position, result] : llvm::enumerate(body.results()))
+      if (plan.isKnownAtEntry(result->type))
+        builder.CreateStore(requestOutput(position),
+                            cellOf({Kind::Output, position}));
+  }
+
+  llvm::Value *requestOutput(size_t position) {
+    const Type &type = body.results()[position]->type;
     llvm::Value *shape =
-        unit.addLocal(llvm::ArrayType::get(integer, rank), "shape");
-    for (auto [position, result] : llvm::enumerate(body.results())) {
-      for (auto [axis, dimension] : llvm::enumerate(result->type.shape))
-        builder.CreateStore(index(dimension).value,
-                            offsetBy(shape, axis * sizeof(int64_t)));
-      outputs.push_back(
-          request("plait_result", {context, builder.getInt64(position), shape,
-                                   index(result->type.bytes()).value}));
-    }
+        unit.addLocal(llvm::ArrayType::get(integer, type.rank() + 1), "shape");
+    for (auto [axis, dimension] : llvm::enumerate(type.shape))
+      builder.CreateStore(index(dimension).value,
+                          offsetBy(shape, axis * sizeof(int64_t)));
+    return request("plait_result", {context, builder.getInt64(position), shape,
+                                    index(type.bytes()).value});
+  }
+
+  llvm::Value *requestBuffer(Num position, Num bytes, Num kept) {
+    return request("plait_buffer",
+                   {context, position.value, bytes.value, kept.value});
+  }
+
+  /// The local variable that holds an address or a symbol that may change.
+  llvm::Value *cellOf(Storage storage) {
+    llvm::Value *&cell = addressCells[storage];
+    return cell ? cell : cell = unit.addLocal(pointer, "address");
+  }
+  llvm::Value *cellOf(const std::string &symbol) {
+    llvm::Value *&cell = symbolCells[symbol];
+    return cell ? cell : cell = unit.addLocal(integer, "symbol");
+  }
+  void setSymbol(const std::string &symbol, const Index &value) {
+    builder.CreateStore(index(value).value, cellOf(symbol));
+  }
+  /// Has the code that follows see what was last set.
+  void loadSymbols(const Node &node) {
+    for (const std::string &symbol : node.symbols)
+      variables[symbol].value = builder.CreateLoad(integer, cellOf(symbol));
+  }
+  /// Sets the symbols that the first results of `node` give, as for `values`.
+  void measure(const Node &node, ArrayRef<Value *> values) {
+    for (const auto &[symbol, result, axis] : boundDims(node))
+      if (result < values.size())
+        setSymbol(symbol, values[result]->type.shape[axis]);
   }
 
   llvm::Value *addressOf(const Value *value) {
-    auto [kind, position] = plan.storage.at(value);
-    switch (kind) {
-    case Storage::Kind::Input:
-      return inputField(position, offsetof(plait_input, data));
-    case Storage::Kind::Weight:
-      return element(pointer, weights, position);
-    case Storage::Kind::Slot:
-      return advance(unit, builder.getInt8Ty(), arena, slotOffsets[position]);
-    case Storage::Kind::Output:
-      return outputs[position];
+    return addressOf(plan.storage.at(value));
+  }
+  llvm::Value *addressOf(Storage storage) {
+    switch (storage.kind) {
+    case Kind::Input:
+      return inputField(storage.position, offsetof(plait_input, data));
+    case Kind::Weight:
+      return element(pointer, weights, storage.position);
+    case Kind::Slot:
+      return advance(unit, builder.getInt8Ty(), arena,
+                     slotOffsets[storage.position]);
+    default:
+      return builder.CreateLoad(pointer, cellOf(storage));
     }
-    llvm_unreachable("every kind of storage is handled");
+  }
+
+  /// The address at which to write a value of so many bytes.
+  llvm::Value *obtain(Storage storage, const Index &bytes) {
+    auto [kind, position] = storage;
+    llvm::Value *memory = nullptr;
+    if (kind == Kind::Buffer)
+      memory = requestBuffer(index(position), index(bytes), index(0));
+    else if (kind == Kind::Next || kind == Kind::Row)
+      memory = providers.at(storage)(index(bytes));
+    else if (kind == Kind::Output &&
+             !plan.isKnownAtEntry(body.results()[position]->type))
+      memory = requestOutput(position);
+    else
+      return addressOf(storage);
+    builder.CreateStore(memory, cellOf(storage));
+    return memory;
+  }
+
+  void copy(Storage from, Storage to, const Type &type) {
+    llvm::Value *target = obtain(to, type.bytes());
+    builder.CreateMemMove(target, {}, addressOf(from), {},
+                          index(type.bytes()).value);
+  }
+
+  Num isTrue(const Value *flag) {
+    return {unit, builder.CreateIsNotNull(builder.CreateLoad(
+                      builder.getInt8Ty(), addressOf(flag)))};
+  }
+
+  void emitRegion(const Region &region) {
+    for (const Node *node : region.nodes()) {
+      if (auto found = plan.checksBefore.find(node);
+          found != plan.checksBefore.end()) {
+        checkSizes(found->second, node->isCall() ? plan.calls[nextCall].place
+                                                 : placeOf(*node));
+        checkRequirements(found->second);
+      }
+      if (node->isCall())
+        emitCall(nextCall++);
+      else if (node->is("if"))
+        emitIf(*node);
+      else if (node->is("loop"))
+        emitLoop(Loop(*node));
+      else if (node->is("bind"))
+        emitBind(*node);
+    }
+    for (auto [result, destination] :
+         llvm::zip(region.results(), plan.destinations.lookup(&region)))
+      if (plan.storage.at(result) != destination)
+        copy(plan.storage.at(result), destination, result->type);
+  }
+
+  void emitBind(const Node &node) {
+    for (auto [position, symbol] : llvm::enumerate(node.symbols)) {
+      Num size(unit, element(integer, addressOf(node.operand(0)), position));
+      variables[symbol].value = size.value;
+      refuseSymbolsIf(size < 0, placeOf(node) + ": a size is negative",
+                      {symbol});
+    }
+  }
+
+  void emitIf(const Node &node) {
+    llvm::BasicBlock *branches[] = {unit.addBlock("then"),
+                                    unit.addBlock("else")};
+    llvm::BasicBlock *join = unit.addBlock("join");
+    builder.CreateCondBr(isTrue(node.operand(0)).value, branches[0],
+                         branches[1]);
+    for (auto [block, region] : llvm::zip(branches, node.regions())) {
+      builder.SetInsertPoint(block);
+      emitRegion(*region);
+      measure(node, region->results());
+      builder.CreateBr(join);
+    }
+    builder.SetInsertPoint(join);
+    loadSymbols(node);
+  }
+
+  void emitLoop(const Loop &loop) {
+    const Node &node = loop.node;
+    std::vector<Value *> carried = loop.body().parameters();
+    startLoop(loop);
+    llvm::BasicBlock *head = unit.addBlock("head"),
+                     *step = unit.addBlock("step"),
+                     *exit = unit.addBlock("exit");
+    builder.CreateBr(head);
+
+    builder.SetInsertPoint(head);
+    loadSymbols(node);
+    Index number = Index::var(loop.step());
+    Num goesOn = index(number) < index(loop.count().value_or(INT64_MAX));
+    if (std::optional<size_t> condition = loop.condition())
+      goesOn = goesOn & isTrue(carried[*condition]);
+    builder.CreateCondBr(goesOn.value, step, exit);
+
+    builder.SetInsertPoint(step);
+    emitRegion(loop.body());
+    measureEmitted(loop);
+    measure(node, loop.body().results().take_front(carried.size()));
+    for (auto [parameter, next] :
+         llvm::zip(carried, plan.destinations.lookup(&loop.body())))
+      builder.CreateStore(addressOf(next), cellOf(plan.storage.at(parameter)));
+    setSymbol(loop.step(), number + 1);
+    builder.CreateBr(head);
+
+    builder.SetInsertPoint(exit);
+    for (auto [parameter, result] : llvm::zip(carried, node.results()))
+      if (!result->users().empty())
+        copy(plan.storage.at(parameter), plan.storage.at(result), result->type);
+  }
+
+  /// Sets what the first step sees, and says where the steps write.
+  void startLoop(const Loop &loop) {
+    const Node &node = loop.node;
+    for (const std::string &symbol : node.symbols)
+      setSymbol(symbol, 0);
+    measure(node, node.operands());
+    for (auto [start, parameter] :
+         llvm::zip(node.operands(), loop.body().parameters()))
+      builder.CreateStore(addressOf(start), cellOf(plan.storage.at(parameter)));
+
+    Index step = Index::var(loop.step());
+    for (auto [result, destination] :
+         llvm::zip(node.results(), plan.destinations.lookup(&loop.body()))) {
+      if (destination.kind == Kind::Row) {
+        providers[destination] = rowsOf(*result, step);
+        continue;
+      }
+      Index side = Index(destination.position) + step % 2;
+      providers[destination] = [this, side](Num bytes) {
+        return requestBuffer(index(side), bytes, index(0));
+      };
+    }
+  }
+
+  Provider rowsOf(const Value &stack, const Index &step) {
+    Storage storage = plan.storage.at(&stack);
+    bool grows = isGrowingStack(stack);
+    obtain(storage, grows ? 0 : stack.type.bytes());
+    return [this, storage, grows, step](Num bytes) {
+      Num before = index(step) * bytes;
+      if (grows)
+        builder.CreateStore(
+            requestBuffer(index(storage.position), before + bytes, before),
+            cellOf(storage));
+      return advance(unit, builder.getInt8Ty(), addressOf(storage),
+                     before.value);
+    };
+  }
+
+  /// The first step gives the dimensions of a stack that only the body knows.
+  void measureEmitted(const Loop &loop) {
+    for (const auto &[symbol, result, axis] : boundDims(loop.node)) {
+      if (result < loop.carried())
+        continue;
+      const Index &size = loop.body().results()[result]->type.shape[axis - 1];
+      refuseSymbolsIf((index(Index::var(loop.step())) > 0) &
+                          ~index(size).equals(index(Index::var(symbol))),
+                      placeOf(loop.node) +
+                          ": the steps of the loop emit different shapes",
+                      {loop.step()});
+      setSymbol(symbol, size);
+    }
   }
 
   void takeSample(int64_t call, const Index &flops, const Index &bytes) {
@@ -131,16 +360,21 @@ private:
     });
   }
 
-  void emitCall(size_t position, const PlannedCall &call) {
+  void emitCall(size_t position) {
+    const PlannedCall &call = plan.calls[position];
     const PlannedKernel &callee = plan.kernels[call.kernel];
-    std::vector<Value *> tensors = call.node->operands();
-    llvm::append_range(tensors, call.node->results());
     std::vector<llvm::Value *> arguments = {context};
     Index bytes;
-    for (const Value *tensor : tensors) {
-      arguments.push_back(addressOf(tensor));
-      bytes = bytes + tensor->type.bytes();
+    for (const Value *operand : call.node->operands()) {
+      arguments.push_back(addressOf(operand));
+      bytes = bytes + operand->type.bytes();
     }
+    for (const Value *result : call.node->results()) {
+      arguments.push_back(
+          obtain(plan.storage.at(result), result->type.bytes()));
+      bytes = bytes + result->type.bytes();
+    }
+    beginStatement();
     for (const std::string &symbol : callee.kernel->symbols())
       arguments.push_back(index(call.binding.symbols.at(symbol)).value);
     for (const ScalarParameter &scalar : callee.kernel->scalars)
@@ -152,20 +386,16 @@ private:
     takeSample(position, callee.flops.substitute(call.binding.symbols), bytes);
   }
 
-  /// Fills the outputs that no kernel wrote: inputs, constants and repeats.
-  void copyResults() {
-    for (auto [position, result] : llvm::enumerate(body.results()))
-      if (plan.storage.at(result) != Storage{Storage::Kind::Output, position})
-        builder.CreateMemMove(outputs[position], {}, addressOf(result), {},
-                              index(result->type.bytes()).value);
-  }
-
   const Plan &plan;
   const Region &body;
   llvm::Type *pointer, *integer, *status;
   llvm::Value *inputs = nullptr, *weights = nullptr, *isProfiling = nullptr,
               *arena = nullptr;
-  std::vector<llvm::Value *> slotOffsets, outputs;
+  std::vector<llvm::Value *> slotOffsets;
+  std::map<Storage, llvm::Value *> addressCells;
+  std::map<std::string, llvm::Value *> symbolCells;
+  std::map<Storage, Provider> providers;
+  size_t nextCall = 0;
 };
 
 } // namespace

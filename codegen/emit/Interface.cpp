@@ -29,7 +29,8 @@ llvm::GlobalVariable *defineConstant(Unit &unit, StringRef name,
 }
 
 int64_t codeOf(const Index &dimension, const Plan &plan) {
-  if (const std::string *name = dimension.asVar())
+  if (const std::string *name = dimension.asVar();
+      name && llvm::is_contained(plan.symbols, *name))
     return PlaitFirstSymbol -
            (llvm::find(plan.symbols, *name) - plan.symbols.begin());
   return dimension.asConstant().value_or(PlaitComputedDimension);

@@ -24,6 +24,8 @@ struct plait_context {
   uint64_t missingFeatures;
   plait_pool pool;
   plait_memory arena, scratch;
+  plait_memory *buffers;
+  int64_t bufferCount;
   /* What the scratch of every thread holds at least. */
   int64_t threadScratchBytes;
   /* Two for each output, which successful calls use in turn. */
@@ -90,6 +92,9 @@ static void destroy(plait_context *context) {
     free(context->results[i].memory.data);
     free(context->results[i].shape);
   }
+  for (int64_t i = 0; i < context->bufferCount; ++i)
+    free(context->buffers[i].data);
+  free(context->buffers);
   free(context->pool.scratch);
   free(context->results);
   free(context->symbols);
@@ -163,11 +168,16 @@ int plait_refuse_dimension(plait_context *context, int64_t input, int64_t axis,
              expected);
 }
 
+void plait_add_symbol(plait_context *context, int isFirst, const char *name,
+                      int64_t value) {
+  say(context, "%s %s = %" PRId64, isFirst ? ", with" : ",", name, value);
+}
+
 int plait_refuse_symbols(plait_context *context, const char *message) {
   say(context, "%s", message);
   for (int64_t i = 0; i < context->model->symbolCount; ++i)
-    say(context, "%s %s = %" PRId64, i ? "," : ", with",
-        context->model->symbols[i], context->symbols[i]);
+    plait_add_symbol(context, i == 0, context->model->symbols[i],
+                     context->symbols[i]);
   return 1;
 }
 
@@ -237,12 +247,44 @@ static int run(plait_context *context, const plait_input *inputs,
   return runWith(context, inputs, outputs, NULL, NULL);
 }
 
-char *plait_arena(plait_context *context, int64_t bytes) {
-  if (reserve(&context->arena, bytes))
-    return context->arena.data;
+static char *refuseBytes(plait_context *context, int64_t bytes) {
   say(context, "cannot allocate %" PRId64 " bytes for intermediate results",
       bytes);
   return NULL;
+}
+
+char *plait_arena(plait_context *context, int64_t bytes) {
+  return reserve(&context->arena, bytes) ? context->arena.data
+                                         : refuseBytes(context, bytes);
+}
+
+static bool addBuffers(plait_context *context, int64_t count) {
+  plait_memory *buffers =
+      realloc(context->buffers, (size_t)count * sizeof *buffers);
+  if (!buffers)
+    return false;
+  context->buffers = buffers;
+  for (; context->bufferCount < count; ++context->bufferCount)
+    buffers[context->bufferCount] = (plait_memory){0};
+  return true;
+}
+
+char *plait_buffer(plait_context *context, int64_t index, int64_t bytes,
+                   int64_t keptBytes) {
+  if (index >= context->bufferCount && !addBuffers(context, index + 1))
+    return refuseBytes(context, bytes);
+  plait_memory *buffer = &context->buffers[index];
+  if (!keptBytes || bytes <= buffer->bytes)
+    return reserve(buffer, bytes) ? buffer->data : refuseBytes(context, bytes);
+
+  plait_memory larger = {0};
+  if (bytes > INT64_MAX / 2 || !reserve(&larger, bytes + bytes / 2))
+    return refuseBytes(context, bytes);
+  memcpy(larger.data, buffer->data,
+         (size_t)(keptBytes < buffer->bytes ? keptBytes : buffer->bytes));
+  free(buffer->data);
+  *buffer = larger;
+  return larger.data;
 }
 
 char *plait_result(plait_context *context, int64_t index, const int64_t *shape,

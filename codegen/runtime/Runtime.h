@@ -94,9 +94,15 @@ int plait_refuse_dimension(plait_context *, int64_t input, int64_t axis,
                            int64_t expected);
 int plait_refuse_symbols(plait_context *, const char *message);
 int plait_report_failure(plait_context *, const char *place);
+/* Adds a symbol that no input gives to what plait_refuse_symbols has said. */
+void plait_add_symbol(plait_context *, int isFirst, const char *name,
+                      int64_t value);
 
 /* For the entry function. Each records an error if it returns null. */
 char *plait_arena(plait_context *, int64_t bytes);
+/* Makes room in one of any number of buffers, and keeps its first bytes. */
+char *plait_buffer(plait_context *, int64_t buffer, int64_t bytes,
+                   int64_t keptBytes);
 char *plait_result(plait_context *, int64_t output, const int64_t *shape,
                    int64_t bytes);
 

@@ -196,7 +196,7 @@ static void convertBitShift(NodeView &node) {
                  : x / factor);
 }
 
-static void convertIdentity(NodeView &node) { node.yield(node.input(0)); }
+static void convertIdentity(NodeView &node) { node.yield(node.anyInput(0)); }
 
 static void convertDropout(NodeView &node) {
   node.ignore({"is_test", "ratio", "seed"});

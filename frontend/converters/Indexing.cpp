@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 #include "ir/ops/Rule.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -114,7 +115,8 @@ static void convertTopK(NodeView &node) {
   Val x = node.input(0);
   size_t axis = resolveAxis(node.integer("axis", -1), x.rank());
   node.ignore({"sorted"});
-  Index count = node.opset < 10 ? node.integer("k") : node.sizeInput(1);
+  Index count = node.opset < 10 ? node.integer("k")
+                                : measureSizes(node, node.scalarInput(1))[0];
   Val positions = x.op("arg_sort", {},
                        {{"axis", Index(axis)},
                         {"count", count},
@@ -125,7 +127,7 @@ static void convertTopK(NodeView &node) {
 
 static void convertOneHot(NodeView &node) {
   Val indices = node.input(0).cast(DType::I64), values = node.inputOfRank(2, 1);
-  Index depth = node.sizesOf(node.scalarInput(1).cast(DType::I64))[0];
+  Index depth = measureSizes(node, node.scalarInput(1).cast(DType::I64))[0];
   size_t axis = resolveAxis(node.integer("axis", -1), indices.rank() + 1);
   Val fromEnd = indices + indices.likeSize(depth);
   Val classes = select(indices < 0, fromEnd, indices).insertAxis(axis);

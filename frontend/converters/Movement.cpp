@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 #include "ir/ops/Rule.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -16,7 +17,7 @@ static void convertTranspose(NodeView &node) {
 
 static void convertExpand(NodeView &node) {
   Val x = node.input(0);
-  Shape shape = node.sizesOf(node.input(1));
+  Shape shape = measureSizes(node, node.input(1));
   if (shape.size() < x.rank())
     shape.insert(shape.begin(), x.rank() - shape.size(), 1);
   for (auto [to, from] :
@@ -37,7 +38,7 @@ static void convertTile(NodeView &node) {
     repeats = replaced(Shape(x.rank(), 1), resolveAxis(axis, x.rank()),
                        node.sizesOf(node.scalarInput(1).cast(DType::I64))[0]);
   } else {
-    repeats = node.sizesOf(node.input(1));
+    repeats = measureSizes(node, node.input(1));
   }
   if (repeats.size() != x.rank())
     fail({}, "the repeats {0} must have one entry for each axis of {1}",
@@ -53,9 +54,9 @@ static void convertConcat(NodeView &node) {
 }
 
 static Shape splitSizes(NodeView &node, const Index &dim) {
-  bool isInput = node.opset == 1 && node.optionalInput(1);
+  bool isInput = (node.opset == 1 || node.opset >= 13) && node.optionalInput(1);
   std::optional<Shape> given =
-      isInput ? node.sizesOf(node.input(1).cast(DType::I64))
+      isInput ? measureSizes(node, node.input(1).cast(DType::I64))
               : node.list("split", 1, 13);
   if (given && !given->empty())
     return *given;
@@ -111,24 +112,27 @@ static Index resolveBound(const Index &bound, const Index &dim,
 
 static void convertSlice(NodeView &node) {
   Val x = node.input(0);
-  std::optional<Shape> firsts = node.list("starts", 1, 10);
-  std::optional<Shape> ends = node.list("ends", 2, 10);
-  if (!firsts || !ends)
-    fail({}, "the starts and ends are required, but are missing");
-  size_t count = firsts->size();
+  auto bounds = [&](StringRef name, size_t position) {
+    return node.opset < 10 ? toShape(node.integers(name))
+                           : measureOffsets(node, node.input(position));
+  };
+  Shape firsts = bounds("starts", 1), ends = bounds("ends", 2);
+  bool isMeasured = node.opset >= 10 && (!contentsOf(node.input(1).value()) ||
+                                         !contentsOf(node.input(2).value()));
+  size_t count = firsts.size();
   std::vector<int64_t> axes = resolveAxes(
       node.list("axes", 3, 10).value_or(toShape(axisRange(0, count))),
       x.rank());
   std::vector<int64_t> strides(count, 1);
   if (std::optional<Val> given = node.optionalInput(4))
     strides = node.integersOf(*given);
-  if (ends->size() != count || axes.size() != count || strides.size() != count)
+  if (ends.size() != count || axes.size() != count || strides.size() != count)
     fail({}, "the starts, ends, axes and steps differ in length");
 
   Facts facts = node.facts();
   Shape starts(x.rank(), 0), steps(x.rank(), 1), shape = x.shape();
   for (auto [axis, first, last, stride] :
-       llvm::zip(axes, *firsts, *ends, strides)) {
+       llvm::zip(axes, firsts, ends, strides)) {
     if (stride == 0)
       fail({}, "the step for axis {0} is 0", axis);
     int64_t step = std::clamp<int64_t>(stride, -(1LL << 48), 1LL << 48);
@@ -140,6 +144,10 @@ static void convertSlice(NodeView &node) {
     starts[axis] = start;
     steps[axis] = step;
     shape[axis] = facts.simplify(max(ceilDiv(span, std::abs(step)), 0));
+    if (isMeasured && shape[axis] != dim) {
+      starts[axis] = abbreviate(node, max(start, 0));
+      shape[axis] = abbreviate(node, shape[axis]);
+    }
   }
   node.yield(x.slice(starts, steps, shape));
 }
@@ -147,7 +155,7 @@ static void convertSlice(NodeView &node) {
 static std::pair<Shape, Shape> padsOf(NodeView &node, size_t rank) {
   Shape pads =
       node.opset >= 11
-          ? node.sizesOf(node.input(1))
+          ? measureOffsets(node, node.input(1))
           : toShape(node.integers(node.opset < 2 ? "paddings" : "pads"));
   std::vector<int64_t> axes = axisRange(0, rank);
   if (std::optional<Val> given = node.optionalInput(3))

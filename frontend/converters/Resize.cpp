@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 #include "frontend/converters/Interpolation.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -324,7 +325,7 @@ static void convertResize(NodeView &node) {
     return node.yield(resize(
         node, x, scaleAll(x, axes, node.realsOf(node.input(2))), method));
 
-  Shape sizes = node.sizesOf(node.input(3));
+  Shape sizes = measureSizes(node, node.input(3));
   checkCount("sizes", sizes.size(), axes.size());
   std::vector<Scaling> scalings;
   for (auto [axis, size] : llvm::zip(axes, sizes)) {

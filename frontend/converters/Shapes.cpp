@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -38,7 +39,7 @@ static void convertConstantOfShape(NodeView &node) {
   Val fill =
       node.has("value") ? node.tensor("value") : node.constant(fromFloats(0.0));
   node.yield(fill.reshape({})
-                 .expand(node.sizesOf(node.input(0)))
+                 .expand(measureSizes(node, node.input(0)))
                  .holding(fill.element().narrow));
 }
 
@@ -60,6 +61,18 @@ static void convertSize(NodeView &node) {
 }
 
 static Index countRange(NodeView &node, Val start, Val limit, Val delta) {
+  auto isKnown = [](Val bound) {
+    return bound.value()->constant || contentsOf(bound.value());
+  };
+  if (!isKnown(start) || !isKnown(limit) || !delta.value()->constant) {
+    DType wide = isFloat(start.dtype()) ? DType::F64 : DType::I64;
+    Val behind = (start.cast(wide) - limit.cast(wide)) / delta.cast(wide);
+    Val count = -(wide == DType::F64 ? behind.op("floor") : behind);
+    // A step of 0 gives a negative count, which is refused.
+    return measureSizes(node,
+                        select(equals(delta, 0), -1,
+                               apply("max", count.cast(DType::I64), 0)))[0];
+  }
   double step = node.realsOf(delta)[0];
   if (step == 0)
     fail({}, "the step is 0");
@@ -85,9 +98,10 @@ static void convertRange(NodeView &node) {
 
 static void convertReshape(NodeView &node) {
   Val x = node.input(0);
-  const Shape target = node.opset < 5 ? toShape(node.integers("shape"))
-                                      : node.sizesOf(node.input(1));
   bool allowsZero = node.flag("allowzero");
+  const Shape target = node.opset < 5
+                           ? toShape(node.integers("shape"))
+                           : measureTarget(node, x, node.input(1), allowsZero);
   Shape shape = target;
   std::optional<size_t> inferred;
   for (auto [axis, dim] : llvm::enumerate(shape)) {

@@ -53,6 +53,9 @@ static OnnxAttribute readAttribute(onnx::AttributeProto &proto,
     return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
   case Proto::FLOATS:
     return std::vector<double>(proto.floats().begin(), proto.floats().end());
+  case Proto::STRINGS:
+    return std::vector<std::string>(proto.strings().begin(),
+                                    proto.strings().end());
   case Proto::TENSOR:
     return tensors.read(*proto.mutable_t());
   case Proto::SPARSE_TENSOR:

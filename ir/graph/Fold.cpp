@@ -273,7 +273,7 @@ static std::optional<std::vector<Value *>> foldSymbolic(const Node &node,
 
 std::optional<std::vector<Value *>> foldNode(const Node &node,
                                              Builder &builder) try {
-  if (!node.op)
+  if (!node.op || node.isControl())
     return std::nullopt;
   std::optional<std::vector<int64_t>> shape = node.result()->type.staticShape();
   if (!shape)

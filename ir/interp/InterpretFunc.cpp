@@ -1,5 +1,5 @@
+#include "ir/graph/Control.h"
 #include "ir/interp/Interpreter.h"
-#include "ir/ops/OpDef.h"
 
 #include "llvm/ADT/DenseMap.h"
 
@@ -19,59 +19,147 @@ static Substitution bindSymbols(const Func &func, ArrayRef<Tensor> inputs) {
   return binding.symbols;
 }
 
-static std::vector<Tensor> runNode(const Module &module, const Node &node,
-                                   ArrayRef<Tensor> operands,
-                                   const Substitution &symbols) {
-  if (const Func *callee = module.findFunc(node.callee))
-    return interpret(module, *callee, operands);
-  Kernel kernel = kernelOf(node, module);
-  // A failed requirement is the fault of this call, not of its callee.
-  if (node.location.isKnown())
-    kernel.location = node.location;
-  Attributes sizes;
-  for (const std::string &size : kernel.sizes)
-    sizes[size] = Index::var(size).substitute(symbols);
-  return interpret(kernel, operands, sizes);
-}
+namespace {
 
-std::vector<Tensor> interpret(const Module &module, const Func &func,
-                              ArrayRef<Tensor> inputs) {
-  Substitution symbols = bindSymbols(func, inputs);
+using Tensors = std::vector<Tensor>;
 
-  // A tensor is dropped at its last use.
-  struct Live {
-    Tensor tensor;
-    size_t usesLeft;
-  };
-  llvm::DenseMap<const Value *, Live> live;
-  auto define = [&](ArrayRef<Value *> values, ArrayRef<Tensor> tensors) {
+class FuncInterpreter {
+public:
+  FuncInterpreter(const Module &module, Substitution symbols)
+      : module(module), symbols(std::move(symbols)) {}
+
+  Tensors run(const Region &region, ArrayRef<Tensor> arguments) {
+    std::vector<Node *> nodes = region.nodes();
+    // A tensor is dropped at its last use.
+    llvm::DenseMap<const Value *, const Node *> lastUsers;
+    for (const Node *node : nodes)
+      for (const Value *value : node->usedValues())
+        lastUsers[value] = node;
+    for (const Value *value : region.results())
+      lastUsers.erase(value);
+
+    define(region.parameters(), arguments);
+    for (const Node *node : nodes) {
+      define(node->results(), run(*node, use(node->operands())));
+      for (const Value *value : node->usedValues())
+        if (value->region() == &region && lastUsers.lookup(value) == node)
+          live.erase(value);
+    }
+    return use(region.results());
+  }
+
+private:
+  void define(ArrayRef<Value *> values, ArrayRef<Tensor> tensors) {
     for (auto [value, tensor] : llvm::zip(values, tensors))
       if (!value->users().empty())
-        live[value] = {tensor, value->users().size()};
-  };
-  auto use = [&](ArrayRef<Value *> values) {
-    std::vector<Tensor> tensors;
+        live[value] = tensor;
+  }
+
+  Tensors use(ArrayRef<Value *> values) const {
+    Tensors tensors;
     for (const Value *value : values) {
-      if (value->constant) {
-        tensors.push_back(*value->constant);
-        continue;
-      }
-      auto found = live.find(value);
-      if (found == live.end())
-        fail(func.location, "%{0} is used before it is defined",
-             spelled(value->name));
-      tensors.push_back(found->second.tensor);
-      if (--found->second.usesLeft == 0)
-        live.erase(found);
+      if (!value->constant && !live.contains(value))
+        fail({}, "%{0} is used before it is defined", spelled(value->name));
+      tensors.push_back(value->constant ? *value->constant : live.at(value));
     }
     return tensors;
-  };
+  }
 
-  define(func.body.parameters(), inputs);
-  for (const Node *node : func.body.nodes())
-    define(node->results(),
-           runNode(module, *node, use(node->operands()), symbols));
-  return use(func.body.results());
+  int64_t valueOf(const Index &index) const {
+    return index.substitute(symbols).constantTerm();
+  }
+
+  Tensors run(const Node &node, Tensors operands) {
+    if (node.is("loop"))
+      return runLoop(Loop(node), std::move(operands));
+    if (node.is("if")) {
+      Tensors results = run(node.region(!operands[0].at(0).toInt()), {});
+      measure(node, results);
+      return results;
+    }
+    if (node.is("bind")) {
+      bind(node, operands[0]);
+      return {};
+    }
+    if (const Func *callee = module.findFunc(node.callee))
+      return interpret(module, *callee, operands);
+    Kernel kernel = kernelOf(node, module);
+    // A failed requirement is the fault of this call, not of its callee.
+    if (node.location.isKnown())
+      kernel.location = node.location;
+    Attributes sizes;
+    for (const std::string &size : kernel.sizes)
+      sizes[size] = Index::var(size).substitute(symbols);
+    return interpret(kernel, operands, sizes);
+  }
+
+  /// Binds the symbols that the first results of `node` give.
+  void measure(const Node &node, ArrayRef<Tensor> results) {
+    for (const auto &[symbol, result, axis] : boundDims(node))
+      if (result < results.size())
+        symbols[symbol] = results[result].shape()[axis];
+  }
+
+  void bind(const Node &node, const Tensor &sizes) {
+    for (auto [position, symbol] : llvm::enumerate(node.symbols)) {
+      int64_t size = sizes.at(position).toInt();
+      if (size < 0)
+        fail(node.location, "a size is negative, with {0} = {1}", symbol, size);
+      symbols[symbol] = size;
+    }
+  }
+
+  Tensors runLoop(const Loop &loop, Tensors carried) {
+    int64_t count = valueOf(loop.count().value_or(INT64_MAX));
+    std::optional<size_t> condition = loop.condition();
+    std::vector<Tensors> rows(loop.emitted().size());
+    for (int64_t step = 0;; ++step) {
+      symbols[loop.step()] = step;
+      measure(loop.node, carried);
+      if (step >= count || (condition && !carried[*condition].at(0).toInt()))
+        break;
+      carried = run(loop.body(), carried);
+      for (auto [position, list] : llvm::enumerate(rows))
+        list.push_back(carried[loop.carried() + position]);
+      carried.resize(loop.carried());
+    }
+    for (const auto &[symbol, result, axis] : boundDims(loop.node))
+      if (result >= loop.carried()) {
+        const Tensors &list = rows[result - loop.carried()];
+        symbols[symbol] = list.empty() ? 0 : list[0].shape()[axis - 1];
+      }
+    for (const Tensors &list : rows)
+      carried.push_back(stack(list, *loop.node.result(carried.size())));
+    return carried;
+  }
+
+  Tensor stack(ArrayRef<Tensor> rows, const Value &result) const {
+    Tensor all = Tensor::allocate(
+        result.type.dtype, *result.type.substitute(symbols).staticShape());
+    char *next = static_cast<char *>(all.mutableData());
+    for (const Tensor &row : rows) {
+      if (row.shape() != rows[0].shape())
+        fail(result.producer()->location,
+             "the steps of the loop emit different shapes");
+      next =
+          std::copy_n(static_cast<const char *>(row.data()), row.bytes(), next);
+    }
+    return all;
+  }
+
+  const Module &module;
+  Substitution symbols;
+  llvm::DenseMap<const Value *, Tensor> live;
+};
+
+} // namespace
+
+std::vector<Tensor> interpret(const Module &module, const Func &func,
+                              ArrayRef<Tensor> inputs) try {
+  return FuncInterpreter(module, bindSymbols(func, inputs))
+      .run(func.body, inputs);
+} catch (const Error &error) {
+  throw error.at(func.location);
 }
 
 } // namespace plait

@@ -1,4 +1,5 @@
 #include "ir/arith/Facts.h"
+#include "ir/graph/Control.h"
 #include "ir/ops/OpDef.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -236,8 +237,17 @@ static Kernel signatureOf(const Func &func) {
   Kernel signature{.name = func.name};
   for (const Value *parameter : func.body.parameters())
     signature.inputs.push_back({parameter->name, parameter->type});
-  for (const Value *result : func.body.results())
+  std::vector<std::string> bound = signature.symbols();
+  for (const Value *result : func.body.results()) {
+    for (const Index &dim : result->type.shape)
+      for (const std::string &symbol : dim.vars())
+        if (!llvm::is_contained(bound, symbol))
+          unsupported(func.location,
+                      "@{0} cannot be called, since its parameters do not give "
+                      "the size '{1}' of a result",
+                      spelled(func.name), symbol);
     signature.outputs.push_back({result->name, result->type});
+  }
   return signature;
 }
 
@@ -251,6 +261,8 @@ static std::vector<Type> resultTypes(const Kernel &callee, const Node &call) {
 }
 
 std::vector<Type> inferTypes(const Node &node, const Module &module) {
+  if (node.isControl())
+    return inferControlTypes(node);
   if (node.op) {
     std::vector<Type> types;
     Kernel kernel = kernelOf(node, module);

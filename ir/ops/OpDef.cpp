@@ -1,4 +1,5 @@
 #include "ir/ops/Rule.h"
+#include "ir/ops/Suppression.h"
 #include "ir/ops/Winograd.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -9,8 +10,9 @@ namespace plait {
 ArrayRef<OpDef> allOps() {
   static const std::vector<OpDef> ops = [] {
     std::vector<OpDef> all;
-    for (auto family : {elementwiseOps, movementOps, indexingOps, reductionOps,
-                        orderingOps, contractionOps, winogradOps})
+    for (auto family :
+         {elementwiseOps, movementOps, indexingOps, reductionOps, orderingOps,
+          suppressionOps, contractionOps, winogradOps})
       llvm::append_range(all, family());
     return all;
   }();

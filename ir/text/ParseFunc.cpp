@@ -1,5 +1,7 @@
-#include "ir/graph/Builder.h"
+#include "ir/graph/Control.h"
 #include "ir/text/Parser.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
 
@@ -26,6 +28,15 @@ private:
   Node *operation(const Location &start);
   void resolveCallee(StringRef callee, const Location &location);
   void annotations(const Node &node);
+  void define(Value *value, const std::string &name, const Location &location);
+  std::string newSymbol(StringRef what);
+
+  Node *branch();
+  Node *loop();
+  Node *bind();
+  /// Parses the braces of a region. `open` declares what it starts with.
+  void region(Region &body, function_ref<void()> open = nullptr);
+  void finish(Node &node);
   void terminator();
 
   FuncParser &owner;
@@ -34,6 +45,8 @@ private:
   Builder builder;
   Scope symbols;
   llvm::StringMap<Value *> values;
+  /// The names in `values` that the innermost region defines.
+  std::vector<std::string> locals;
   unsigned depth, height = 1;
 };
 
@@ -94,21 +107,25 @@ void FuncParser::BodyParser::node() {
       names.emplace_back(parseLocal(lexer), location);
     });
     lexer.expect("=");
-  } else if (!lexer.at("call")) {
-    lexer.expected("a node, such as %y = relu(%x), or 'return'");
+  } else if (!llvm::is_contained<StringRef>({"call", "if", "loop", "bind"},
+                                            lexer.peek().text)) {
+    lexer.expected(format("a node, such as %y = relu(%x), or '{0}'",
+                          builder.place().parent() ? "yield" : "return"));
   }
 
-  Node *node = operation(start);
+  builder.location = start;
+  Node *node = lexer.accept("if")     ? branch()
+               : lexer.accept("loop") ? loop()
+               : lexer.accept("bind") ? bind()
+                                      : operation(start);
   std::vector<Value *> results = node->results();
   if (names.size() != results.size())
     fail(start, "expected {0} name{1} for the results of this node, found {2}",
          results.size(), results.size() == 1 ? "" : "s", names.size());
-  for (auto [named, result] : llvm::zip(names, results)) {
-    auto &[name, location] = named;
-    result->name = name;
-    if (!values.try_emplace(name, result).second)
-      fail(location, "%{0} is defined twice", spelled(name));
-  }
+  for (auto [named, result] : llvm::zip(names, results))
+    define(result, named.first, named.second);
+  for (const std::string &symbol : node->symbols)
+    symbols.addVariable(symbol);
   annotations(*node);
   node->location.nodes = parseSourceNodes(lexer);
 }
@@ -120,19 +137,148 @@ Node *FuncParser::BodyParser::operation(const Location &start) {
                             : lexer.name("an operator or 'call'");
   if (isCall)
     resolveCallee(name, location);
-  else if (name == "if" || name == "loop")
-    unsupported(location, "'{0}' is not supported in a function", name);
   else if (!findOp(name))
     fail(location, "unknown operator '{0}'", spelled(name));
 
   std::vector<Value *> operands;
   lexer.list("(", ")", [&] { operands.push_back(operand()); });
   Attributes given = attributes();
-  builder.location = start;
   return locating(start, [&] {
     return isCall ? builder.call(name, operands, given)
                   : builder.create(name, operands, given);
   });
+}
+
+void FuncParser::BodyParser::define(Value *value, const std::string &name,
+                                    const Location &location) {
+  value->name = name;
+  if (!values.try_emplace(name, value).second)
+    fail(location, "%{0} is defined twice", spelled(name));
+  locals.push_back(name);
+}
+
+std::string FuncParser::BodyParser::newSymbol(StringRef what) {
+  Location location = lexer.location();
+  std::string name = lexer.name(what);
+  if (symbols.findValue(name))
+    fail(location, "the symbol '{0}' is bound twice", spelled(name));
+  owner.module.reserveSymbol(name);
+  return name;
+}
+
+void FuncParser::BodyParser::region(Region &body, function_ref<void()> open) {
+  Lexer::Nesting nesting(lexer);
+  Scope outer = symbols;
+  llvm::SaveAndRestore innerSymbols(symbols, Scope::inside(outer));
+  llvm::SaveAndRestore innerLocals(locals, {});
+  builder.inside(body, [&] {
+    if (open)
+      open();
+    lexer.expect("{");
+    while (!lexer.at("yield"))
+      node();
+  });
+
+  Location end = lexer.locationOf(lexer.take());
+  std::vector<Value *> results;
+  auto addResult = [&] { results.push_back(operand()); };
+  if (!lexer.at("}") && !lexer.at("emit"))
+    lexer.separated(addResult);
+  if (const Node &holder = *body.parent(); holder.is("loop")) {
+    if (results.size() != holder.operands().size())
+      fail(end, "the loop carries {0} values, but this yields {1}",
+           holder.operands().size(), results.size());
+    if (lexer.accept("emit"))
+      lexer.separated(addResult);
+  }
+  lexer.expect("}");
+  body.terminator().setOperands(std::move(results));
+  body.terminator().location = end;
+  for (const std::string &name : locals)
+    values.erase(name);
+}
+
+/// The types that follow the regions name the symbols that the results need.
+void FuncParser::BodyParser::finish(Node &node) {
+  Lexer ahead = lexer;
+  if (ahead.accept("in"))
+    ahead.list("[", "]", [&] { ahead.take(); });
+  std::vector<Type> written;
+  if (ahead.accept(":"))
+    ahead.separated(
+        [&] { written.push_back(parseType(ahead, Scope::open())); });
+  finishControl(builder, node, [&](size_t result, size_t axis) {
+    if (result < written.size() && axis < written[result].rank())
+      if (const std::string *name = written[result].shape[axis].asVar();
+          name && !symbols.findValue(*name))
+        return *name;
+    return owner.module.freshSymbol("size");
+  });
+}
+
+Node *FuncParser::BodyParser::branch() {
+  Node *node = beginIf(builder, operand());
+  region(node->region(0));
+  lexer.expect("else");
+  region(node->region(1));
+  finish(*node);
+  return node;
+}
+
+Node *FuncParser::BodyParser::loop() {
+  Location start = builder.location, stepLocation = lexer.location();
+  bool isValueToo = lexer.accept("%");
+  std::string step = newSymbol("the name of the step");
+  std::optional<Index> count;
+  if (lexer.accept("in"))
+    count = parseIndex(lexer, symbols);
+  std::optional<std::string> condition;
+  if (lexer.accept("while"))
+    condition = parseLocal(lexer);
+
+  std::vector<std::pair<std::string, Location>> names;
+  std::vector<Value *> starts;
+  std::vector<Type> types;
+  std::optional<size_t> position;
+  if (lexer.accept("carry"))
+    lexer.list("(", ")", [&] {
+      Location location = lexer.location();
+      names.emplace_back(parseLocal(lexer), location);
+      if (names.back().first == condition)
+        position = starts.size();
+      std::optional<Type> written;
+      if (lexer.accept(":"))
+        written = parseType(lexer, Scope::open());
+      lexer.expect("=");
+      starts.push_back(operand());
+      types.push_back(written.value_or(starts.back()->type));
+    });
+  if (condition && !position)
+    fail(start, "the condition %{0} must be one of the carried values",
+         spelled(*condition));
+
+  Node *node = beginLoop(builder, step, count, position, starts, types);
+  region(node->region(), [&] {
+    symbols.addVariable(step);
+    for (auto [named, parameter] :
+         llvm::zip(names, node->region().parameters())) {
+      define(parameter, named.first, named.second);
+      for (const Index &dim : parameter->type.shape)
+        if (const std::string *symbol = dim.asVar())
+          symbols.addVariable(*symbol);
+    }
+    if (isValueToo)
+      define(builder.indices({Index::var(step)}, {}), step, stepLocation);
+  });
+  finish(*node);
+  return node;
+}
+
+Node *FuncParser::BodyParser::bind() {
+  std::vector<std::string> names;
+  lexer.separated([&] { names.push_back(newSymbol("the name of a symbol")); });
+  lexer.expect("=");
+  return addBind(builder, operand(), std::move(names));
 }
 
 void FuncParser::BodyParser::resolveCallee(StringRef callee,

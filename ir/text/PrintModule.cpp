@@ -1,4 +1,4 @@
-#include "ir/ops/OpDef.h"
+#include "ir/graph/Control.h"
 #include "ir/text/Printer.h"
 #include "ir/text/Text.h"
 #include "ir/text/Weights.h"
@@ -71,17 +71,23 @@ public:
   void print(const Func &func);
 
 private:
-  void define(const Value *value) {
-    os << (locals[value] = "%" + uniqueName(*value, taken));
+  const std::string &define(const Value *value) {
+    return locals[value] = "%" + uniqueName(*value, taken);
   }
   void uses(ArrayRef<Value *> values);
   void node(const Node &node);
+  void operation(const Node &node);
+  void control(const Node &node);
+  void loopHeader(const Loop &loop);
+  /// The results from `yielded` on are emitted.
+  void region(const Region &body, size_t yielded);
   void annotations(ArrayRef<Value *> results);
 
   const Spellings &constants;
   llvm::raw_ostream &os;
   Spellings locals;
   NameSet taken;
+  unsigned indent = 2;
 };
 
 } // namespace
@@ -110,10 +116,18 @@ void FuncPrinter::annotations(ArrayRef<Value *> results) {
 
 void FuncPrinter::node(const Node &node) {
   std::vector<Value *> results = node.results();
-  os << "  ";
-  llvm::interleaveComma(results, os, [&](Value *result) { define(result); });
+  os.indent(indent);
+  llvm::interleaveComma(results, os,
+                        [&](Value *result) { os << define(result); });
   if (!results.empty())
     os << " = ";
+  node.isControl() ? control(node) : operation(node);
+  annotations(results);
+  printSourceNodes(node.location, os);
+  os << '\n';
+}
+
+void FuncPrinter::operation(const Node &node) {
   if (node.isCall())
     os << "call @" << spelled(node.callee);
   else
@@ -129,9 +143,63 @@ void FuncPrinter::node(const Node &node) {
     });
     os << '}';
   }
-  annotations(results);
-  printSourceNodes(node.location, os);
+}
+
+void FuncPrinter::control(const Node &node) {
+  os << node.op->name << ' ';
+  if (node.is("loop")) {
+    loopHeader(Loop(node));
+    region(node.region(), node.operands().size());
+  } else if (node.is("if")) {
+    uses(node.operands());
+    region(node.region(0), node.results().size());
+    os << " else";
+    region(node.region(1), node.results().size());
+  } else {
+    llvm::interleaveComma(node.symbols, os,
+                          [&](StringRef name) { os << Index::var(name); });
+    os << " = ";
+    uses(node.operands());
+  }
+}
+
+void FuncPrinter::loopHeader(const Loop &loop) {
+  std::vector<Value *> parameters = loop.body().parameters();
+  for (const Value *parameter : parameters)
+    define(parameter);
+  os << Index::var(loop.step());
+  if (std::optional<Index> count = loop.count())
+    os << " in " << *count;
+  if (std::optional<size_t> position = loop.condition())
+    os << " while " << locals[parameters[*position]];
+  if (parameters.empty())
+    return;
+  os << " carry (";
+  llvm::ListSeparator comma;
+  for (auto [parameter, start] : llvm::zip(parameters, loop.node.operands())) {
+    os << comma << locals[parameter];
+    if (parameter->type != start->type)
+      os << ": " << parameter->type;
+    os << " = ";
+    uses(start);
+  }
+  os << ')';
+}
+
+void FuncPrinter::region(const Region &body, size_t yielded) {
+  os << " {\n";
+  indent += 2;
+  for (const Node *each : body.nodes())
+    node(*each);
+  os.indent(indent) << (yielded ? "yield " : "yield");
+  uses(body.results().take_front(yielded));
+  if (yielded < body.results().size()) {
+    os << " emit ";
+    uses(body.results().drop_front(yielded));
+  }
+  indent -= 2;
   os << '\n';
+  os.indent(indent) << '}';
 }
 
 void FuncPrinter::print(const Func &func) {

@@ -1,4 +1,4 @@
-#include "ir/ops/OpDef.h"
+#include "ir/graph/Control.h"
 #include "ir/verify/Rules.h"
 
 #include "llvm/ADT/DenseMap.h"
@@ -12,7 +12,7 @@ using ValueSet = llvm::DenseSet<const Value *>;
 static std::vector<const Func *> calleesOf(const Func &func,
                                            const Module &module) {
   std::vector<const Func *> callees;
-  for (const Node *node : func.body.nodes())
+  for (const Node *node : func.body.nestedNodes())
     if (const Func *callee = module.findFunc(node->callee))
       callees.push_back(callee);
   return callees;
@@ -60,29 +60,78 @@ static void checkSignature(const Func &func) {
          func.name, func.resultNames.size(), func.body.results().size());
 }
 
-static void checkDefinedBeforeUse(const Func &func, const ValueSet &constants) {
-  ValueSet defined;
-  auto checkUses = [&](ArrayRef<Value *> values, const Location &location) {
+namespace {
+
+/// Checks that values and symbols are used only where they are in scope.
+class ScopeChecker {
+public:
+  ScopeChecker(const Func &func, const ValueSet &constants)
+      : func(func), constants(constants) {}
+
+  void run() {
+    VarSet bound;
+    for (const Value *parameter : func.body.parameters())
+      for (const Index &dim : parameter->type.shape)
+        if (const std::string *symbol = dim.asVar())
+          bound.insert(*symbol);
+    check(func.body, std::move(bound), func.location);
+  }
+
+private:
+  void check(const Region &region, VarSet bound, const Location &location) {
+    define(region.parameters(), bound, location);
+    for (const Node *node : region.nodes())
+      check(*node, bound);
+    checkUses(region.results(), region, location);
+  }
+
+  void check(const Node &node, VarSet &bound) {
+    checkUses(node.operands(), *node.parent(), node.location);
+    for (const auto &[name, attribute] : node.attributes) {
+      if (const auto *index = std::get_if<Index>(&attribute))
+        checkBound(*index, bound, node.location);
+      else if (const auto *list = std::get_if<std::vector<Index>>(&attribute))
+        checkBound(*list, bound, node.location);
+    }
+    for (const Region *region : node.regions())
+      check(*region, symbolsIn(*region, bound), node.location);
+    for (const std::string &symbol : node.symbols)
+      if (!bound.insert(symbol).second)
+        fail(node.location, "symbol '{0}' is bound twice", symbol);
+    define(node.results(), bound, node.location);
+  }
+
+  /// The body of a loop also sees its step and the sizes that it carries.
+  static VarSet symbolsIn(const Region &region, VarSet bound) {
+    const Node &holder = *region.parent();
+    if (!holder.is("loop"))
+      return bound;
+    Loop loop(holder);
+    bound.insert(loop.step());
+    for (const BoundDim &dim : boundDims(holder))
+      if (dim.result < loop.carried())
+        bound.insert(dim.symbol);
+    return bound;
+  }
+
+  void define(ArrayRef<Value *> values, const VarSet &bound,
+              const Location &location) {
     for (const Value *value : values)
-      if (!defined.contains(value) && !constants.contains(value))
+      checkBound(value->type.shape, bound, location);
+    defined.insert_range(values);
+  }
+
+  void checkUses(ArrayRef<Value *> values, const Region &region,
+                 const Location &location) const {
+    for (const Value *value : values)
+      if (!constants.contains(value) &&
+          (!defined.contains(value) || !value->region()->encloses(&region)))
         fail(location, "function '{0}' uses '{1}' before it is defined",
              func.name, value->name);
-  };
-  defined.insert_range(func.body.parameters());
-  for (const Node *node : func.body.nodes()) {
-    checkUses(node->operands(), node->location);
-    defined.insert_range(node->results());
   }
-  checkUses(func.body.results(), func.location);
-}
 
-static void checkSymbolsAreBound(const Func &func) {
-  VarSet bound;
-  for (const Value *parameter : func.body.parameters())
-    for (const Index &dim : parameter->type.shape)
-      if (const std::string *symbol = dim.asVar())
-        bound.insert(*symbol);
-  auto check = [&](ArrayRef<Index> indices, const Location &location) {
+  void checkBound(ArrayRef<Index> indices, const VarSet &bound,
+                  const Location &location) const {
     for (const Index &index : indices)
       for (const std::string &symbol : index.vars())
         if (!bound.contains(symbol))
@@ -90,20 +139,14 @@ static void checkSymbolsAreBound(const Func &func) {
                "symbol '{0}' is not bound; some parameter of function '{1}' "
                "must have it as a dimension",
                symbol, func.name);
-  };
-  for (const Value *parameter : func.body.parameters())
-    check(parameter->type.shape, func.location);
-  for (const Node *node : func.body.nodes()) {
-    for (const auto &[name, attribute] : node->attributes) {
-      if (const auto *index = std::get_if<Index>(&attribute))
-        check(*index, node->location);
-      else if (const auto *list = std::get_if<std::vector<Index>>(&attribute))
-        check(*list, node->location);
-    }
-    for (const Value *result : node->results())
-      check(result->type.shape, node->location);
   }
-}
+
+  const Func &func;
+  const ValueSet &constants;
+  ValueSet defined;
+};
+
+} // namespace
 
 static void checkTypes(const Node &node, const Module &module) {
   StringRef name = node.op ? node.op->name : StringRef(node.callee);
@@ -118,15 +161,41 @@ static void checkTypes(const Node &node, const Module &module) {
            result->name, result->type, name, type);
 }
 
+namespace {
+
 /// A result may take a slot only at or after the last use of the slot's
-/// previous holder, and of every view of that.
-static void checkSlots(const Func &func) {
-  llvm::DenseMap<const Value *, const Value *> viewed;
-  std::map<int64_t, const Value *> holders;
-  auto ownerOf = [&](const Value *value) {
+/// previous holder, and of every view of that. A control node holds its
+/// results, and needs all that it uses, for as long as it runs.
+class SlotChecker {
+public:
+  void check(const Region &region, const Location &location) {
+    for (const Value *parameter : region.parameters())
+      if (parameter->slot)
+        fail(location, "parameter '{0}' cannot have a slot", parameter->name);
+    for (const Node *node : region.nodes()) {
+      if (node->op && node->op->kind == OpDef::Kind::View) {
+        viewed[node->result()] = ownerOf(node->operand(0));
+        continue;
+      }
+      checkIntact(node->operands(), node->location);
+      for (const Value *result : node->results())
+        if (result->slot)
+          holders[*result->slot] = result;
+      for (const Region *inner : node->regions())
+        check(*inner, node->location);
+      if (node->isControl())
+        checkIntact(node->usedValues(), node->location);
+      checkIntact(node->results(), node->location);
+    }
+    checkIntact(region.results(), location);
+  }
+
+private:
+  const Value *ownerOf(const Value *value) const {
     return viewed.lookup_or(value, value);
-  };
-  auto checkIntact = [&](ArrayRef<Value *> values, const Location &location) {
+  }
+
+  void checkIntact(ArrayRef<Value *> values, const Location &location) {
     for (const Value *value : values) {
       const Value *owner = ownerOf(value);
       if (owner->slot && holders[*owner->slot] != owner)
@@ -135,24 +204,13 @@ static void checkSlots(const Func &func) {
              "are live together need different slots",
              owner->name, holders[*owner->slot]->name, *owner->slot);
     }
-  };
-  for (const Value *parameter : func.body.parameters())
-    if (parameter->slot)
-      fail(func.location, "parameter '{0}' cannot have a slot",
-           parameter->name);
-  for (const Node *node : func.body.nodes()) {
-    if (node->op && node->op->kind == OpDef::Kind::View) {
-      viewed[node->result()] = ownerOf(node->operand(0));
-      continue;
-    }
-    checkIntact(node->operands(), node->location);
-    for (const Value *result : node->results())
-      if (result->slot)
-        holders[*result->slot] = result;
-    checkIntact(node->results(), node->location);
   }
-  checkIntact(func.body.results(), func.location);
-}
+
+  llvm::DenseMap<const Value *, const Value *> viewed;
+  std::map<int64_t, const Value *> holders;
+};
+
+} // namespace
 
 void checkFuncs(const Module &module) {
   checkNoRecursion(module);
@@ -161,11 +219,10 @@ void checkFuncs(const Module &module) {
   for (const Func &func : module.funcs()) {
     try {
       checkSignature(func);
-      checkDefinedBeforeUse(func, constants);
-      checkSymbolsAreBound(func);
-      for (const Node *node : func.body.nodes())
+      ScopeChecker(func, constants).run();
+      for (const Node *node : func.body.nestedNodes())
         checkTypes(*node, module);
-      checkSlots(func);
+      SlotChecker().check(func.body, func.location);
     } catch (const Error &error) {
       throw error.at(func.location);
     }

@@ -76,7 +76,8 @@ def test_with_constants(name):
     folder = Path(CASES[name].model_dir)
     for feeds, expected in data_sets(onnx.load(folder / "model.onnx"), folder):
         model = onnx.load(folder / "model.onnx")
-        for key in [key for key, value in feeds.items() if isinstance(value, np.ndarray)]:
+        tensors = {value.name for value in model.graph.input if value.type.HasField("tensor_type")}
+        for key in tensors & feeds.keys():
             model.graph.initializer.append(numpy_helper.from_array(feeds.pop(key), key))
         compare(plait.backend.run_model(model, feeds), expected, CASES[name])
 

@@ -40,11 +40,11 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
           many[*batch] = largeBatch;
         }
     double weightBytes = 0;
-    for (const Node *node : func.body.nodes())
+    for (const Node *node : func.body.nestedNodes())
       for (const Value *operand : node->operands())
         if (constness.isConstant(operand) && !constness.isConstant(*node))
           weightBytes += Scenario()(operand->type.bytes());
-    for (const Node *node : func.body.nodes()) {
+    for (const Node *node : func.body.nestedNodes()) {
       const Kernel *kernel = module.findKernel(node->callee);
       if (!kernel || result.contains(kernel->name))
         continue;

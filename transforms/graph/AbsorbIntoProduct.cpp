@@ -45,9 +45,12 @@ struct Layer {
   }
 };
 
-/// The node that computes `value` for a single user, or null.
+/// The node that computes `value` for a single user in its region, or null.
 const Node *privateProducer(const Value *value) {
-  return value->users().size() == 1 ? value->producer() : nullptr;
+  ArrayRef<Node *> users = value->users();
+  return users.size() == 1 && users[0]->parent() == value->region()
+             ? value->producer()
+             : nullptr;
 }
 
 std::optional<Layer> matchProduct(const Value *value,

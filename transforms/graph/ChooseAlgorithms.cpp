@@ -121,8 +121,8 @@ void chooseAlgorithms(Module &module, const PassContext &context) {
   if (context.precise)
     return;
   Constness constness(module);
-  for (Func &func : module.funcs()) {
-    for (Node *node : func.body.nodes()) {
+  for (Region *region : module.regions()) {
+    for (Node *node : region->nodes()) {
       if (!Convolution::matches(*node, constness))
         continue;
       Convolution conv(*node, context.target);
@@ -137,7 +137,7 @@ void chooseAlgorithms(Module &module, const PassContext &context) {
         tile = context.choose(siteOf(*node), "winograd_tile", tiles, tile);
       if (tile > 1)
         replaceResults(*node,
-                       conv.rewrite(builderAt(module, func.body, *node), tile));
+                       conv.rewrite(builderAt(module, *region, *node), tile));
     }
   }
   module.eraseUnused();

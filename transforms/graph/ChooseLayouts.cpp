@@ -40,12 +40,12 @@ Attributes permuteAttributes(const Node &node, const Permutation &permutation) {
   return attributes;
 }
 
-/// Walks a function forward. A node that works in another layout gets a
+/// Walks a region forward. A node that works in another layout gets a
 /// replacement, and its own result is only materialized where a user needs it.
 class LayoutChooser {
 public:
-  LayoutChooser(Module &module, Func &func, const PassContext &context)
-      : module(module), body(func.body), context(context), constness(module) {}
+  LayoutChooser(Module &module, Region &body, const PassContext &context)
+      : module(module), body(body), context(context), constness(module) {}
 
   void run() {
     for (Node *node : body.nodes())
@@ -57,7 +57,7 @@ public:
 private:
   /// Records the layout of the results, unless `node` must stay as it is.
   bool propagate(Node &node) {
-    if (node.isCall())
+    if (node.isCall() || node.isControl())
       return false;
     if (isChannelsFirstConv(&node)) {
       convertConv(node);
@@ -180,10 +180,18 @@ private:
              Layout(storage).transposed(inversePermutation(permutation)));
   }
 
-  void restoreOperands(Node &node) {
-    for (size_t i = 0; i < node.operands().size(); ++i)
-      if (layouts.contains(node.operand(i)))
-        node.setOperand(i, restored(node, node.operand(i)));
+  void restoreOperands(Node &node) { restoreOperands(node, node); }
+
+  /// `user` is `node`, or lies inside it.
+  void restoreOperands(Node &node, Node &user) {
+    for (size_t i = 0; i < user.operands().size(); ++i)
+      if (layouts.contains(user.operand(i)))
+        user.setOperand(i, restored(node, user.operand(i)));
+    for (Region *region : user.regions()) {
+      for (Node *inner : region->nodes())
+        restoreOperands(node, *inner);
+      restoreOperands(node, region->terminator());
+    }
   }
 
   Value *restored(Node &user, Value *value) {
@@ -233,9 +241,9 @@ private:
 void chooseLayouts(Module &module, const PassContext &context) {
   // Without a convolution to convert, the layouts are those that the author or
   // an earlier run has chosen.
-  for (Func &func : module.funcs())
-    if (llvm::any_of(func.body.nodes(), isChannelsFirstConv))
-      LayoutChooser(module, func, context).run();
+  for (Region *region : module.regions())
+    if (llvm::any_of(region->nodes(), isChannelsFirstConv))
+      LayoutChooser(module, *region, context).run();
   module.eraseUnused();
 }
 

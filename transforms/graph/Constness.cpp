@@ -35,9 +35,8 @@ bool isWorthStoring(const Node &node) {
 } // namespace
 
 Constness::Constness(const Module &module) {
-  for (const Func &func : module.funcs())
-    for (const Node *node : func.body.nodes())
-      add(*node);
+  for (const Node *node : module.nodes())
+    add(*node);
 }
 
 void Constness::add(const Node &node) {
@@ -45,8 +44,8 @@ void Constness::add(const Node &node) {
   for (const Value *operand : node.operands())
     operands.push_back(isConstant(operand));
 
-  bool constant = !llvm::is_contained(operands, false) && isStatic(node) &&
-                  isWorthStoring(node);
+  bool constant = !node.isControl() && !llvm::is_contained(operands, false) &&
+                  isStatic(node) && isWorthStoring(node);
   for (const Value *result : node.results()) {
     if (constant)
       computed.insert(result);

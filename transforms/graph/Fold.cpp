@@ -8,12 +8,12 @@
 namespace plait {
 namespace {
 
-void foldSmallNodes(Module &module, Func &func) {
-  for (Node *node : func.body.nodes()) {
+void foldSmallNodes(Module &module) {
+  for (Node *node : module.nodes()) {
     // A called kernel stays as it is, since a script may name it.
     if (node->isCall())
       continue;
-    Builder builder = builderAt(module, func.body, *node);
+    Builder builder = builderAt(module, *node->parent(), *node);
     if (auto values = foldNode(*node, builder))
       replaceResults(*node, *values);
   }
@@ -25,18 +25,18 @@ public:
   explicit BulkWork(Module &source) : source(source) {
     Constness constness(source);
     std::vector<Node *> taken;
-    for (Func &func : source.funcs())
-      for (Node *node : func.body.nodes())
-        if (constness.isConstant(*node) && isReady(*node)) {
-          copy(*node);
-          taken.push_back(node);
-        }
+    for (Node *node : source.nodes())
+      if (constness.isConstant(*node) && isReady(*node)) {
+        copy(*node);
+        taken.push_back(node);
+      }
 
     std::vector<Value *> results;
     for (Node *node : taken)
       for (Value *value : node->results())
         if (!llvm::all_of(value->users(), [&](const Node *user) {
-              return !user->isTerminator() && copies.contains(user->result());
+              return !user->results().empty() &&
+                     copies.contains(user->result());
             })) {
           wanted.push_back(value);
           results.push_back(copies.at(value));
@@ -105,8 +105,7 @@ private:
 } // namespace
 
 void foldConstants(Module &module, const PassContext &context) {
-  for (Func &func : module.funcs())
-    foldSmallNodes(module, func);
+  foldSmallNodes(module);
   module.eraseUnused();
   // The source weights die with the nodes that read them, and some of the new
   // constants may be equal.

@@ -24,8 +24,8 @@ public:
         fusible.insert(kernel.name);
   }
 
-  void run(Func &func) {
-    std::vector<Node *> nodes = func.body.nodes();
+  void run(Region &region) {
+    std::vector<Node *> nodes = region.nodes();
     std::vector<FusionTraits> traits;
     for (Node *node : nodes)
       traits.push_back(classify(*node));
@@ -36,7 +36,7 @@ public:
       calls.push_back(plan(group));
     // Going backward, each call still finds its operands under their old names.
     for (const Call &call : llvm::reverse(calls))
-      emit(func, call);
+      emit(region, call);
   }
 
 private:
@@ -53,7 +53,7 @@ private:
   }
 
   FusionTraits classify(const Node &node) {
-    if (node.isCall() && !fusible.contains(node.callee))
+    if (node.isControl() || (node.isCall() && !fusible.contains(node.callee)))
       return {};
     Kernel kernel = kernelOf(node, module);
     kernel.location = node.location;
@@ -88,9 +88,9 @@ private:
     return {group.back(), std::move(fused), &callee};
   }
 
-  void emit(Func &func, const Call &call) {
+  void emit(Region &region, const Call &call) {
     const auto &[kernel, operands, results] = call.fused;
-    Builder builder = builderAt(module, func.body, *call.place);
+    Builder builder = builderAt(module, region, *call.place);
     builder.location = kernel.location;
     std::vector<Value *> views;
     for (auto [operand, input] : llvm::zip(operands, kernel.inputs))
@@ -124,7 +124,9 @@ private:
   llvm::DenseMap<const Node *, BoundKernel> parts;
 };
 
-bool needsKernel(const Node *node) { return !node->isCall() && !isView(*node); }
+bool needsKernel(const Node *node) {
+  return !node->isCall() && !node->isControl() && !isView(*node);
+}
 
 /// Whether `node` calls a kernel that fusion did not make for it: that of a
 /// custom operator, or one whose parameters the call fixes.
@@ -146,15 +148,16 @@ void fuseKernels(Module &module, const PassContext &context) {
     return needsKernel(node) || callsGeneralKernel(*node, module);
   };
   // A function of only calls and views is at the loop level already.
-  std::vector<Func *> funcs;
+  std::vector<Region *> regions;
   for (Func &func : module.funcs())
-    if (llvm::any_of(func.body.nodes(), needsWork))
-      funcs.push_back(&func);
-  if (funcs.empty())
+    if (llvm::any_of(func.body.nestedNodes(), needsWork))
+      llvm::append_range(regions, func.body.nestedRegions());
+  if (regions.empty())
     return;
   Fuser fuser(module, context);
-  for (Func *func : funcs)
-    fuser.run(*func);
+  // An inner region comes first, while the outer values are those it knows.
+  for (Region *region : llvm::reverse(regions))
+    fuser.run(*region);
   // The views around the calls now form chains.
   simplifyGraph(module, context);
 }

@@ -44,9 +44,10 @@ public:
 private:
   static constexpr size_t none = -1;
 
-  /// The terminator stands past the last node, and is in no group.
+  /// The terminator and the nodes of other regions stand past the last node,
+  /// and are in no group.
   size_t positionOf(const Node *node) const {
-    return node->isTerminator() ? nodes.size() : positions.at(node);
+    return positions.lookup_or(node, nodes.size());
   }
 
   void addGroup(ArrayRef<size_t> members) {

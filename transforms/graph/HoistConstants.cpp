@@ -56,7 +56,6 @@ public:
       : module(module), kernel(kernel), original(kernel), cache(cache) {}
 
   struct Call {
-    Func *func;
     Node *node;
     Substitution symbols;
   };
@@ -231,7 +230,7 @@ private:
       return operands;
     };
 
-    Builder builder = builderAt(module, call.func->body, node);
+    Builder builder = builderAt(module, *node.parent(), node);
     for (const auto &[moved, callee] : hoisted) {
       std::vector<Value *> operands = operandsOf(moved);
       builder.name = operands.empty() ? moved.name : operands.front()->name;
@@ -261,10 +260,9 @@ private:
 
 void hoistConstants(Module &module, const PassContext &context) {
   llvm::StringMap<std::vector<Hoister::Call>> calls;
-  for (Func &func : module.funcs())
-    for (Node *node : func.body.nodes())
-      if (node->isCall())
-        calls[node->callee].push_back({&func, node});
+  for (Node *node : module.nodes())
+    if (node->isCall())
+      calls[node->callee].push_back({node});
 
   Constness constness(module);
   KernelCache cache(module);

@@ -1,3 +1,4 @@
+#include "ir/graph/Control.h"
 #include "transforms/graph/GraphUtils.h"
 #include "transforms/graph/Rewriter.h"
 
@@ -106,24 +107,40 @@ Value *simplifySlice(const Node &node, Rewriter &rewriter) {
              : nullptr;
 }
 
-/// Consecutive constant indices are a slice, which needs no run-time check.
-Value *simplifyGather(const Node &node, Rewriter &rewriter) {
+/// Where the indices of a gather start, if they are known to be consecutive:
+/// constants in range, or one symbolic position such as the step of a loop.
+std::optional<Index> startOfRun(const Node &node, const Index &dim) {
   const std::optional<Tensor> &table = node.operand(1)->constant;
-  Shape shape = node.operand(0)->type.shape;
-  int64_t axis = intAttribute(node, "axis");
-  std::optional<int64_t> size = shape[axis].asConstant();
-  if (!table || !size || table->elements() == 0)
-    return nullptr;
+  if (!table) {
+    Shape known = contentsOf(node.operand(1)).value_or(Shape());
+    if (known.size() != 1 ||
+        !factsIn(*node.parent(), known[0].vars()).proves(known[0]))
+      return std::nullopt;
+    return known[0];
+  }
+  std::optional<int64_t> size = dim.asConstant();
+  if (!size || table->elements() == 0)
+    return std::nullopt;
   int64_t count = table->elements(), first = table->at(0).toInt();
   if (first < -*size || first >= *size || count > *size)
-    return nullptr;
+    return std::nullopt;
   int64_t start = first < 0 ? first + *size : first;
   for (int64_t i = 1; i < count; ++i)
     if (start + i >= *size || table->at(i).toInt() != start + i)
-      return nullptr;
+      return std::nullopt;
+  return start;
+}
+
+/// Consecutive indices are a slice, which needs no table and no check of each.
+Value *simplifyGather(const Node &node, Rewriter &rewriter) {
+  Shape shape = node.operand(0)->type.shape;
+  int64_t axis = intAttribute(node, "axis");
+  std::optional<Index> start = startOfRun(node, shape[axis]);
+  if (!start)
+    return nullptr;
   Shape starts(shape.size(), 0), steps(shape.size(), 1);
-  starts[axis] = start;
-  shape[axis] = count;
+  starts[axis] = *start;
+  shape[axis] = node.operand(1)->type.elements();
   return rewriter.reshape(
       rewriter.op("slice", {node.operand(0)},
                   {{"starts", starts}, {"steps", steps}, {"shape", shape}}),

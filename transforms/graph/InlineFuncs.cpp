@@ -1,7 +1,7 @@
+#include "ir/graph/Control.h"
 #include "transforms/Passes.h"
 #include "transforms/graph/GraphUtils.h"
 
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace plait {
@@ -22,38 +22,33 @@ Substitution bindSymbols(const Func &callee, ArrayRef<Value *> operands) {
   return symbols;
 }
 
-/// Gives `value` the dimensions of `shape`, and has the running program check
-/// those that differ. A reshape compares only products, so it takes one for
-/// each such dimension.
-Value *conform(Builder &builder, Value *value, const Shape &shape) {
-  Shape current = value->type.shape;
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    current[dim] = shape[dim];
-    value = builder.reshape(value, current);
-  }
-  return value;
-}
-
 class Inliner {
 public:
   explicit Inliner(Module &module) : module(module) {}
 
   void run(Func &func) {
-    for (Node *node : func.body.nodes()) {
+    for (Node *node : func.body.nestedNodes()) {
       const Func *callee = module.findFunc(node->callee);
       if (!callee)
         continue;
-      Builder builder = builderAt(module, func.body, *node);
+      Builder builder = builderAt(module, *node->parent(), *node);
       std::vector<Value *> results =
           expand(builder, *callee, node->operands(), 1);
       for (auto [result, expected] : llvm::zip(results, node->results()))
         result = conform(builder, result, expected->type.shape);
       replaceResults(*node, results);
-      func.body.erase(node);
+      node->parent()->erase(node);
     }
   }
 
 private:
+  /// What the symbols and the values of a function are in one call.
+  struct Call {
+    Substitution symbols;
+    unsigned depth;
+    std::map<const Value *, Value *> copies;
+  };
+
   /// Copies the body of `callee` and returns what its results become.
   std::vector<Value *> expand(Builder &builder, const Func &callee,
                               ArrayRef<Value *> operands, unsigned depth) {
@@ -63,40 +58,46 @@ private:
                   "call itself",
                   spelled(callee.name), maxDepth);
 
-    Substitution symbols = bindSymbols(callee, operands);
-    llvm::DenseMap<const Value *, Value *> copies;
+    Call call{bindSymbols(callee, operands), depth};
+    return copy(builder, callee.body, operands, call);
+  }
+
+  std::vector<Value *> copy(Builder &builder, const Region &region,
+                            ArrayRef<Value *> arguments, Call &call) {
     auto copiesOf = [&](ArrayRef<Value *> values) {
       std::vector<Value *> result;
       for (Value *value : values)
-        result.push_back(value->constant ? value : copies.at(value));
+        result.push_back(value->constant ? value : call.copies.at(value));
       return result;
     };
-    for (auto [parameter, operand] :
-         llvm::zip(callee.body.parameters(), operands))
-      copies[parameter] =
-          conform(builder, operand, parameter->type.substitute(symbols).shape);
-
-    for (const Node *node : callee.body.nodes()) {
-      std::vector<Value *> results =
-          copy(builder, *node, copiesOf(node->operands()), symbols, depth);
-      for (auto [original, result] : llvm::zip(node->results(), results))
-        copies[original] =
-            conform(builder, result, original->type.substitute(symbols).shape);
-    }
-    return copiesOf(callee.body.results());
+    auto define = [&](ArrayRef<Value *> originals, ArrayRef<Value *> values) {
+      for (auto [original, value] : llvm::zip(originals, values))
+        call.copies[original] = conform(
+            builder, value, original->type.substitute(call.symbols).shape);
+    };
+    define(region.parameters(), arguments);
+    for (const Node *node : region.nodes())
+      define(node->results(),
+             copy(builder, *node, copiesOf(node->operands()), call));
+    return copiesOf(region.results());
   }
 
   std::vector<Value *> copy(Builder &builder, const Node &node,
-                            std::vector<Value *> operands,
-                            const Substitution &symbols, unsigned depth) {
+                            std::vector<Value *> operands, Call &call) {
     if (++copied > maxNodes)
       unsupported(builder.location,
                   "inlining functions makes more than {0} nodes", maxNodes);
     if (const Func *callee = module.findFunc(node.callee))
-      return expand(builder, *callee, operands, depth + 1);
+      return expand(builder, *callee, operands, call.depth + 1);
+    if (node.isControl())
+      return copyControl(builder, node, std::move(operands), call.symbols,
+                         [&](const Region &region, ArrayRef<Value *> values) {
+                           return copy(builder, region, values, call);
+                         })
+          ->results();
     Attributes attributes =
         mapIndices(node.attributes, [&](const Index &index) {
-          return index.substitute(symbols);
+          return index.substitute(call.symbols);
         });
     return cloneNode(builder, node, std::move(operands), std::move(attributes))
         ->results();
@@ -114,7 +115,7 @@ llvm::StringSet<> findRoots(const Module &module) {
   for (const Func &func : module.funcs())
     roots.insert(func.name);
   for (const Func &func : module.funcs())
-    for (const Node *node : func.body.nodes())
+    for (const Node *node : func.body.nestedNodes())
       if (node->callee != func.name)
         roots.erase(node->callee);
   return roots;

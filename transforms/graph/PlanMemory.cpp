@@ -81,10 +81,10 @@ private:
 
 class Planner {
 public:
-  Planner(const Module &module, Func &func, const PassContext &context)
-      : module(module), body(func.body), context(context) {}
+  Planner(const Module &module, const PassContext &context)
+      : module(module), context(context) {}
 
-  void run() {
+  void run(const Region &body) {
     std::vector<Node *> nodes = body.nodes();
     for (Node *node : nodes) {
       for (Value *result : node->results()) {
@@ -104,15 +104,17 @@ private:
   /// The value whose memory `value` is, or is a view of.
   Value *ownerOf(Value *value) const { return owners.lookup_or(value, value); }
 
+  /// A value from outside a region lives through the node that holds that.
   void noteUses(const Node &node) {
     if (!isView(node))
-      for (Value *operand : node.operands())
-        lastUsers[ownerOf(operand)] = &node;
+      for (Value *operand : node.usedValues())
+        if (Value *owner = ownerOf(operand); owner->region() == node.parent())
+          lastUsers[owner] = &node;
   }
 
   void place(const Node &node) {
     std::vector<Value *> dying;
-    for (Value *operand : node.operands())
+    for (Value *operand : node.usedValues())
       if (Value *owner = ownerOf(operand); owner->slot &&
                                            lastUsers.at(owner) == &node &&
                                            !llvm::is_contained(dying, owner))
@@ -127,12 +129,22 @@ private:
         result->slot =
             reused ? *reused->slot : pool.take(typicalBytes(result->type));
       }
+    if (node.isControl())
+      placeControl(node);
 
     for (Value *result : node.results())
       if (result->slot && lastUsers.at(result) == &node)
         dying.push_back(result);
     for (const Value *value : dying)
       pool.release(*value->slot);
+  }
+
+  void placeControl(const Node &node) {
+    for (Value *result : node.results())
+      if (!lastUsers.at(result)->isTerminator())
+        result->slot = pool.take(typicalBytes(result->type));
+    for (const Region *region : node.regions())
+      run(*region);
   }
 
   /// The one of `dying` that `output` can overwrite, or null.
@@ -151,7 +163,6 @@ private:
   }
 
   const Module &module;
-  Region &body;
   const PassContext &context;
   SlotPool pool;
   llvm::DenseMap<const Value *, Value *> owners;
@@ -163,9 +174,10 @@ private:
 /// made before lowering cannot be made again.
 bool hasFinalPlan(const Module &module, const Func &func) {
   bool hasSlots = false;
-  for (const Node *node : func.body.nodes()) {
+  for (const Node *node : func.body.nestedNodes()) {
     const Kernel *kernel = module.findKernel(node->callee);
-    if (!isView(*node) && (!kernel || kernel->stage != Kernel::Stage::Lowered))
+    if (!isView(*node) && !node->isControl() &&
+        (!kernel || kernel->stage != Kernel::Stage::Lowered))
       return false;
     for (const Value *result : node->results())
       hasSlots |= result->slot.has_value();
@@ -178,7 +190,7 @@ bool hasFinalPlan(const Module &module, const Func &func) {
 void planMemory(Module &module, const PassContext &context) {
   for (Func &func : module.funcs())
     if (!hasFinalPlan(module, func))
-      Planner(module, func, context).run();
+      Planner(module, context).run(func.body);
 }
 
 } // namespace plait

@@ -2,6 +2,7 @@
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
 #include "transforms/graph/Rewriter.h"
+#include "transforms/graph/SimplifyControl.h"
 
 #include "llvm/ADT/Hashing.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -57,8 +58,8 @@ public:
   /// Returns whether anything changed.
   bool run() {
     bool changed = false;
-    for (Node *node : body.nodes()) {
-      if (node->isUnused())
+    for (Node *node : body.nestedNodes()) {
+      if (node->isUnused() || node->isControl())
         continue;
       constness.add(*node);
       if (auto values = simplify(*node)) {
@@ -73,7 +74,7 @@ public:
 
   Value *op(StringRef op, std::vector<Value *> operands,
             Attributes attributes) override {
-    Builder builder = builderAt(module, body, *current);
+    Builder builder = builderAt(module, *current->parent(), *current);
     // Constant work is named after its first operand, such as the weights.
     // Other work also stands for the nodes that it absorbs.
     if (llvm::all_of(operands, [&](Value *value) { return isConstant(value); }))
@@ -95,7 +96,7 @@ private:
   std::optional<std::vector<Value *>> simplify(Node &node) {
     llvm::SaveAndRestore place(current, &node);
     if (!node.isCall()) {
-      Builder builder = builderAt(module, body, node);
+      Builder builder = builderAt(module, *node.parent(), node);
       if (auto values = foldNode(node, builder))
         return values;
       for (auto rules : {applyIdentities, absorbIntoProduct})
@@ -137,7 +138,8 @@ private:
     for (Node *other : llvm::make_second_range(llvm::make_range(first, last)))
       if (other->op == node.op && other->callee == node.callee &&
           other->operands() == node.operands() &&
-          other->attributes == node.attributes)
+          other->attributes == node.attributes &&
+          other->parent()->encloses(node.parent()))
         return other;
     known.emplace(hash, &node);
     return nullptr;
@@ -149,7 +151,7 @@ private:
     while (!added.empty()) {
       Node *node = added.back();
       added.pop_back();
-      if (!node->isUnused())
+      if (!node->isUnused() || node->isControl())
         continue;
       for (const Value *operand : node->operands())
         if (operand->producer())
@@ -174,7 +176,7 @@ void simplifyGraph(Module &module, const PassContext &) {
   // A sweep does all that follows forward from a rewrite. Another is needed
   // only where a value has lost users or constants have become equal.
   for (bool changed = true; changed;) {
-    changed = false;
+    changed = simplifyControl(module);
     module.eraseUnused();
     mergeEqualConstants(module);
     for (Func &func : module.funcs()) {

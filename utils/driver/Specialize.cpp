@@ -1,7 +1,8 @@
 #include "utils/driver/Specialize.h"
 
-#include "ir/graph/Builder.h"
+#include "ir/graph/Control.h"
 #include "transforms/Passes.h"
+#include "transforms/graph/GraphUtils.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringExtras.h"
@@ -64,17 +65,6 @@ Substitution fixedSymbols(const Func &func, const ImportOptions &options) {
   return symbols;
 }
 
-Attributes substitute(Attributes attributes, const Substitution &symbols) {
-  for (auto &[name, attribute] : attributes) {
-    if (auto *index = std::get_if<Index>(&attribute))
-      *index = index->substitute(symbols);
-    else if (auto *indices = std::get_if<std::vector<Index>>(&attribute))
-      for (Index &element : *indices)
-        element = element.substitute(symbols);
-  }
-  return attributes;
-}
-
 /// The parameters and constants that stand for the parameters of `from`.
 llvm::DenseMap<Value *, Value *> addParameters(Module &module, const Func &from,
                                                Func &to,
@@ -95,6 +85,44 @@ llvm::DenseMap<Value *, Value *> addParameters(Module &module, const Func &from,
   return copies;
 }
 
+/// Building each node anew infers and checks its types under the new sizes.
+struct Copier {
+  Builder builder;
+  Substitution symbols;
+  llvm::DenseMap<Value *, Value *> copies;
+
+  std::vector<Value *> copiesOf(ArrayRef<Value *> values) const {
+    std::vector<Value *> result;
+    for (Value *value : values)
+      result.push_back(copies.lookup(value));
+    return result;
+  }
+
+  std::vector<Value *> copy(const Region &region) {
+    for (const Node *node : region.nodes()) {
+      builder.location = node->location;
+      for (auto [from, to] : llvm::zip(node->results(), copy(*node)->results()))
+        copies[from] = to;
+    }
+    return copiesOf(region.results());
+  }
+
+  Node *copy(const Node &node) {
+    if (!node.isControl())
+      return cloneNode(builder, node, copiesOf(node.operands()),
+                       mapIndices(node.attributes, [&](const Index &index) {
+                         return index.substitute(symbols);
+                       }));
+    return copyControl(builder, node, copiesOf(node.operands()), symbols,
+                       [&](const Region &region, ArrayRef<Value *> values) {
+                         for (auto [from, to] :
+                              llvm::zip(region.parameters(), values))
+                           copies[from] = to;
+                         return copy(region);
+                       });
+  }
+};
+
 } // namespace
 
 std::unique_ptr<Module> specialize(std::unique_ptr<Module> source,
@@ -111,35 +139,14 @@ std::unique_ptr<Module> specialize(std::unique_ptr<Module> source,
   for (const Kernel &kernel : source->kernels())
     module->addKernel(kernel);
 
-  // Building each node anew infers and checks its types under the new sizes.
   Func &special = module->addFunc(generic.name);
   special.resultNames = generic.resultNames;
   special.location = generic.location;
   auto copies = addParameters(*module, generic, special, options, symbols);
   for (Value *constant : source->constants())
     copies[constant] = module->addConstant(constant->name, *constant->constant);
-  auto copiesOf = [&](ArrayRef<Value *> values) {
-    std::vector<Value *> result;
-    for (Value *value : values)
-      result.push_back(copies.lookup(value));
-    return result;
-  };
-  Builder builder(*module, special.body);
-  for (const Node *node : generic.body.nodes()) {
-    builder.location = node->location;
-    Attributes attributes = substitute(node->attributes, symbols);
-    Node *copy =
-        node->isCall()
-            ? builder.call(node->callee, copiesOf(node->operands()),
-                           std::move(attributes))
-            : builder.create(node->op->name, copiesOf(node->operands()),
-                             std::move(attributes));
-    for (auto [from, to] : llvm::zip(node->results(), copy->results())) {
-      to->name = from->name;
-      copies[from] = to;
-    }
-  }
-  special.body.terminator().setOperands(copiesOf(generic.body.results()));
+  Copier copier{Builder(*module, special.body), symbols, std::move(copies)};
+  special.body.terminator().setOperands(copier.copy(generic.body));
   return module;
 }
 
