@@ -311,11 +311,11 @@ std::unique_ptr<Module> importOnnxBytes(StringRef bytes, StringRef folder,
                      std::move(operators));
 }
 
-std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
-                                       StringRef folder,
-                                       const ImportOptions &options,
-                                       std::unique_ptr<Module> operators) {
-  return importModel(readModelText(std::move(source), folder), options,
+std::unique_ptr<Module>
+importOnnxText(const std::shared_ptr<const SourceFile> &source,
+               StringRef folder, const ImportOptions &options,
+               std::unique_ptr<Module> operators) {
+  return importModel(readModelText(source, folder), options,
                      std::move(operators));
 }
 

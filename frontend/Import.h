@@ -26,10 +26,10 @@ std::unique_ptr<Module> importOnnxBytes(StringRef bytes, StringRef folder,
                                         std::unique_ptr<Module> operators = {});
 
 /// Imports a model in ONNX's text format.
-std::unique_ptr<Module> importOnnxText(std::shared_ptr<const SourceFile> source,
-                                       StringRef folder,
-                                       const ImportOptions &options = {},
-                                       std::unique_ptr<Module> operators = {});
+std::unique_ptr<Module>
+importOnnxText(const std::shared_ptr<const SourceFile> &source,
+               StringRef folder, const ImportOptions &options = {},
+               std::unique_ptr<Module> operators = {});
 
 /// A Markdown table of the operators that can be imported, and of the standard
 /// ones that cannot.

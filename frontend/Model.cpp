@@ -6,7 +6,7 @@ namespace plait::frontend {
 
 const Tensor &OnnxTensor::get() const {
   if (const Error *error = std::get_if<Error>(&content))
-    throw *error;
+    throw error->at({});
   return std::get<Tensor>(content);
 }
 

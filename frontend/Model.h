@@ -104,7 +104,7 @@ struct OnnxModel {
 /// External data is looked up in `folder`, and refused if that is empty.
 OnnxModel readModelFile(StringRef path, StringRef folder);
 OnnxModel readModelBytes(StringRef bytes, StringRef folder);
-OnnxModel readModelText(std::shared_ptr<const SourceFile> source,
+OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
                         StringRef folder);
 
 /// The folder that holds the file at `path`.

@@ -5,6 +5,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <deque>
+
 namespace plait::frontend {
 
 static void checkOpset(int64_t opset) {
@@ -37,8 +39,9 @@ public:
 
   void run(ArrayRef<OnnxNode> nodes, int64_t opset) {
     pending.push_back({nodes, opset});
-    for (size_t next = 0; next < pending.size(); ++next) {
-      auto [body, bodyOpset] = pending[next];
+    while (!pending.empty()) {
+      auto [body, bodyOpset] = pending.front();
+      pending.pop_front();
       checkOpset(bodyOpset);
       for (const OnnxNode &node : body)
         visit(node, bodyOpset);
@@ -91,7 +94,7 @@ private:
 
   const OnnxModel &model;
   const VarSet &custom;
-  std::vector<std::pair<ArrayRef<OnnxNode>, int64_t>> pending;
+  std::deque<std::pair<ArrayRef<OnnxNode>, int64_t>> pending;
   std::set<const OnnxFunction *> visited;
 };
 

@@ -8,8 +8,9 @@
 
 namespace plait::frontend {
 
-/// The most inputs along one axis that an antialiased output may weigh.
-static constexpr int64_t maxTaps = 256;
+/// How many times antialiasing may shrink an axis. It bounds the inputs that an
+/// output weighs.
+static constexpr int maxStretch = 64;
 
 namespace {
 
@@ -161,8 +162,8 @@ static double stretchOf(const Scaling &scaling, const Method &method) {
                     "--shape");
   double stretch =
       1.0 * scaling.down.constantTerm() / scaling.up.constantTerm();
-  if (stretch > maxTaps / 4)
-    unsupported({}, "antialias shrinks an axis {0} times at most", maxTaps / 4);
+  if (stretch > maxStretch)
+    unsupported({}, "antialias shrinks an axis {0} times at most", maxStretch);
   return std::max(stretch, 1.0);
 }
 
@@ -170,10 +171,11 @@ static double stretchOf(const Scaling &scaling, const Method &method) {
 static Val interpolate(Val x, const Scaling &scaling, const Method &method,
                        Val base, Val fraction) {
   double stretch = stretchOf(scaling, method);
-  double radius = std::ceil((method.mode == "cubic" ? 2 : 1) * stretch);
+  int radius =
+      static_cast<int>(std::ceil((method.mode == "cubic" ? 2 : 1) * stretch));
   std::vector<Val> positions, weights;
   std::optional<Val> total;
-  for (double tap = 1 - radius; tap <= radius; ++tap) {
+  for (int tap = 1 - radius; tap <= radius; ++tap) {
     Val position = base + tap, distance = (fraction - tap).op("abs");
     if (stretch != 1)
       distance = distance / stretch;

@@ -219,7 +219,7 @@ struct TextParser : onnx::OnnxParser {
 
 } // namespace
 
-OnnxModel readModelText(std::shared_ptr<const SourceFile> source,
+OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
                         StringRef folder) {
   checkText(source);
   TextParser parser(source->text.c_str());

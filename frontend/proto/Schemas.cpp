@@ -39,7 +39,7 @@ static onnx::NodeProto writeNode(const OnnxNode &node) {
   proto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
   proto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
   for (const auto &entry : node.attributes) {
-    auto add = [&](auto value) {
+    auto add = [&](const auto &value) {
       *proto.add_attribute() = onnx::MakeAttribute(entry.first, value);
     };
     if (const auto *integer = std::get_if<int64_t>(&entry.second))

@@ -111,7 +111,9 @@ TensorReader::map(const std::string &location) {
 
   llvm::SmallString<256> root, path;
   std::error_code error = fs::real_path(folder + "/" + location, path);
-  if (error || (error = fs::real_path(folder, root)))
+  if (!error)
+    error = fs::real_path(folder, root);
+  if (error)
     fail({}, "cannot read its data file {0}: {1}", name, error.message());
   if (!path.starts_with(root.str().rtrim('/').str() + "/"))
     fail({}, "its data file {0} links outside the model's folder", name);

@@ -25,7 +25,8 @@ static void defineMatmul(Rule &rule) {
   axes.push_back({"j", b.type.shape.back()});
   Buffer result = rule.reduce(
       "matmul", "sum", axes, Range{"k", depth}, [&](Point at, Point over) {
-        auto element = [&](const Buffer &matrix, Index row, Index column) {
+        auto element = [&](const Buffer &matrix, const Index &row,
+                           const Index &column) {
           std::vector<Index> point =
               rule.broadcastPoint(batchOf(matrix), batch, at.drop_back(2));
           point.insert(point.end(), {row, column});
@@ -44,7 +45,8 @@ struct ImageLayout {
   bool isChannelsLast;
 
   template <typename T>
-  std::vector<T> arrange(T batch, T channel, std::vector<T> space) const {
+  std::vector<T> arrange(const T &batch, const T &channel,
+                         std::vector<T> space) const {
     space.insert(isChannelsLast ? space.end() : space.begin(), channel);
     space.insert(space.begin(), batch);
     return space;

@@ -39,7 +39,9 @@ std::vector<OpDef> elementwiseOps() {
   };
   for (const ScalarOpInfo &info : scalarOps()) {
     auto define = [op = info.op](Rule &rule) {
-      mapElements(rule, [&](std::vector<Expr> x) { return Expr::op(op, x); });
+      mapElements(rule, [&](std::vector<Expr> x) {
+        return Expr::op(op, std::move(x));
+      });
     };
     ops.push_back({info.name, Elementwise, info.arity, info.arity, {}, define});
   }
