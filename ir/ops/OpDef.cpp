@@ -1,6 +1,6 @@
+#include "ir/ops/Bilinear.h"
 #include "ir/ops/Rule.h"
 #include "ir/ops/Suppression.h"
-#include "ir/ops/Winograd.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -12,7 +12,7 @@ ArrayRef<OpDef> allOps() {
     std::vector<OpDef> all;
     for (auto family :
          {elementwiseOps, movementOps, indexingOps, reductionOps, orderingOps,
-          suppressionOps, contractionOps, winogradOps})
+          suppressionOps, contractionOps, winogradOps, strassenOps})
       llvm::append_range(all, family());
     return all;
   }();

@@ -82,12 +82,16 @@ static void defineSoftmax(Rule &rule) {
   });
   Buffer total = reduceAxes(rule, "total", "sum", shape, axis,
                             [&](Point at) { return load(weight, at); });
+  bool isLog = rule.opName() != "softmax";
+  Buffer norm = rule.compute("norm", axesOf(total.type.shape), [&](Point at) {
+    Expr sum = load(total, at);
+    return isLog ? Expr::op(ScalarOp::Log, {sum})
+                 : Expr::constant(sum.dtype(), 1) / sum;
+  });
   rule.yield(rule.compute(rule.opName(), axesOf(shape), [&](Point at) {
-    Expr sum = load(total, replaced(at, axis, 0));
+    Expr common = load(norm, replaced(at, axis, 0));
     return Expr::cast(x.type.dtype,
-                      rule.opName() == "softmax"
-                          ? load(weight, at) / sum
-                          : shifted(at) - Expr::op(ScalarOp::Log, {sum}));
+                      isLog ? shifted(at) - common : load(weight, at) * common);
   }));
 }
 

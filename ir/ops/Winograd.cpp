@@ -1,5 +1,4 @@
-#include "ir/ops/Winograd.h"
-
+#include "ir/ops/Bilinear.h"
 #include "ir/ops/Rule.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -7,9 +6,6 @@
 #include <cmath>
 
 namespace plait {
-
-using Matrix = WinogradTransform::Matrix;
-using Row = std::vector<double>;
 
 /// The finite interpolation points of least error, by their number.
 static const std::vector<Row> pointSets = {
@@ -50,8 +46,8 @@ static Row unitRow(size_t length, size_t position) {
 }
 
 /// The construction of Cook and Toom, with one row per product in `output` too.
-static WinogradTransform interpolate(size_t tile, size_t window) {
-  WinogradTransform result;
+static Bilinear interpolate(size_t tile, size_t window) {
+  Bilinear result;
   if (window == 1) {
     for (size_t position = 0; position < tile; ++position) {
       result.input.push_back(unitRow(tile, position));
@@ -69,8 +65,8 @@ static WinogradTransform interpolate(size_t tile, size_t window) {
     for (double other : others)
       scale /= point - other;
     result.input.push_back(polynomialOf(others, count));
-    result.weights.push_back(powersOf(point, window, scale));
-    result.output.push_back(powersOf(point, tile, 1));
+    result.weights.push_back(powersOf(point, window, 1));
+    result.output.push_back(powersOf(point, tile, scale));
   }
   result.input.push_back(polynomialOf(points, count));
   result.weights.push_back(unitRow(window, window - 1));
@@ -79,12 +75,12 @@ static WinogradTransform interpolate(size_t tile, size_t window) {
 }
 
 /// A stride splits the window into phases, each a correlation of stride 1.
-std::optional<WinogradTransform>
-WinogradTransform::get(int64_t tile, int64_t window, int64_t stride) {
+std::optional<Bilinear> winogradFor(int64_t tile, int64_t window,
+                                    int64_t stride) {
   int64_t limit = std::ssize(pointSets);
   if (tile > limit || stride > 2 || window > stride * (limit - tile + 1))
     return std::nullopt;
-  WinogradTransform result{.output = Matrix(tile)};
+  Bilinear result{.output = Matrix(tile)};
   for (int64_t phase = 0; phase < std::min(stride, window); ++phase) {
     auto spread = [&](const Row &dense, int64_t length) {
       Row row(length);
@@ -92,8 +88,7 @@ WinogradTransform::get(int64_t tile, int64_t window, int64_t stride) {
         row[position * stride + phase] = value;
       return row;
     };
-    WinogradTransform part =
-        interpolate(tile, (window - phase + stride - 1) / stride);
+    Bilinear part = interpolate(tile, (window - phase + stride - 1) / stride);
     for (auto [input, weights, output] :
          llvm::zip(part.input, part.weights, part.output)) {
       result.input.push_back(spread(input, (tile - 1) * stride + window));
@@ -105,88 +100,19 @@ WinogradTransform::get(int64_t tile, int64_t window, int64_t stride) {
   return result;
 }
 
-namespace {
-
-struct Summand {
-  double coefficient;
-  Expr value;
-};
-
-} // namespace
-
-/// The sum, divided by the coefficient that the result carries. Rows that are
-/// multiples of each other then share one expression.
-static Summand addUp(std::vector<Summand> summands) {
-  auto first =
-      llvm::find_if(summands, [](auto &s) { return s.coefficient == 1; });
-  Summand sum = first == summands.end() ? summands.back() : *first;
-  summands.erase(first == summands.end() ? summands.end() - 1 : first);
-  for (const auto &[coefficient, value] : summands) {
-    auto ratio = static_cast<float>(coefficient / sum.coefficient);
-    sum.value = ratio == 1 ? sum.value + value
-                : ratio == -1
-                    ? sum.value - value
-                    : sum.value + value * Expr::constant(DType::F32, ratio);
-  }
-  return sum;
-}
-
-static Expr scaled(const Summand &sum) {
-  return sum.coefficient == 1
-             ? sum.value
-             : sum.value * Expr::constant(DType::F32, sum.coefficient);
-}
-
-/// Opposite points differ only in the sign of every other term, so those two
-/// halves are summed apart.
-static Expr inputRow(const Row &row, function_ref<Expr(int64_t)> element) {
-  std::vector<Summand> halves[2], parts;
-  size_t count = 0;
-  for (int64_t position = std::ssize(row); position-- > 0;)
-    if (row[position] != 0)
-      halves[count++ % 2].push_back({row[position], element(position)});
-  for (std::vector<Summand> &half : halves) {
-    if (half.empty())
-      continue;
-    double leading = half.front().coefficient;
-    for (Summand &summand : half)
-      summand.coefficient /= leading;
-    parts.push_back({leading, addUp(half).value});
-  }
-  return scaled(addUp(parts));
-}
-
-/// All rows share the sums and the differences of opposite points.
-static Expr outputRow(const Row &row, function_ref<Expr(int64_t)> element,
-                      const Matrix &matrix) {
-  auto areOpposite = [&](size_t first) {
-    return first + 1 < row.size() && llvm::all_of(matrix, [&](const Row &each) {
-             return std::abs(each[first]) == std::abs(each[first + 1]);
-           });
-  };
-  std::vector<Summand> summands;
-  for (size_t position = 0; position < row.size(); ++position) {
-    if (row[position] == 0)
-      continue;
-    Summand &summand =
-        summands.emplace_back(Summand{row[position], element(position)});
-    if (!areOpposite(position))
-      continue;
-    Expr other = element(++position);
-    summand.value = row[position] == summand.coefficient
-                        ? summand.value + other
-                        : summand.value - other;
-  }
-  return scaled(addUp(summands));
-}
-
-/// Row `which` of `matrix`, as a choice that unrolling makes vanish.
-static Expr chooseRow(const Matrix &matrix, const Index &which,
-                      function_ref<Expr(const Row &)> formula) {
-  Expr value = formula(matrix.back());
-  for (int64_t row = std::ssize(matrix) - 1; row-- > 0;)
-    value = select(isEqual(which, row), formula(matrix[row]), value);
-  return value;
+/// The weight at one point, from the taps `w` and the two matrices.
+static Expr transformedWeight(const Rule &rule, const Buffer &w,
+                              const Buffer &down, const Matrix &across,
+                              Point at) {
+  return combineInputs(across, at[1], [&](int64_t b) {
+    auto tap = [&](int64_t a) {
+      return load(down, {at[0], a}) * rule.loadOr(w, {a, b, at[2], at[3]});
+    };
+    Expr sum = tap(0);
+    for (int64_t a = 1; a < down.type.shape[1].constantTerm(); ++a)
+      sum = sum + tap(a);
+    return sum;
+  });
 }
 
 static void defineWinograd(Rule &rule) {
@@ -195,30 +121,37 @@ static void defineWinograd(Rule &rule) {
       u.type.rank() != 4)
     rule.refuse("the operands must be f32 of rank 4, but are {0} and {1}",
                 x.type, u.type);
+  bool isRaw = rule.operands().size() == 3;
   std::vector<int64_t> tile = rule.positives("tile", 2);
   std::vector<int64_t> window = rule.positives("window", 2);
   std::vector<int64_t> strides = rule.positives("strides", 2);
   const Shape &before = rule.indices("before", 2);
   const Shape &after = rule.indices("after", 2);
 
-  std::vector<WinogradTransform> transforms;
+  std::vector<Bilinear> transforms;
   Shape size, grid = {x.type.shape[0]};
   for (size_t axis = 0; axis < 2; ++axis) {
-    auto found =
-        WinogradTransform::get(tile[axis], window[axis], strides[axis]);
+    auto found = winogradFor(tile[axis], window[axis], strides[axis]);
     if (!found)
       rule.refuse("there is no transform for a tile of {0} and a window of {1} "
                   "at stride {2}",
                   tile[axis], window[axis], strides[axis]);
-    rule.requireEqual(u.type.shape[axis], found->points(),
-                      "the points of the weights and of the transform");
+    rule.requireEqual(u.type.shape[axis],
+                      isRaw ? window[axis] : found->points(),
+                      "the sizes of the weights and of the transform");
     transforms.push_back(*found);
     size.push_back(
         countWindows(rule, before[axis] + x.type.shape[axis + 1] + after[axis],
                      window[axis], strides[axis], 1));
     grid.push_back(ceilDiv(size.back(), tile[axis]));
   }
-  const WinogradTransform &down = transforms[0], &across = transforms[1];
+  const Bilinear &down = transforms[0], &across = transforms[1];
+  std::optional<Buffer> g;
+  if (isRaw)
+    g = rule.operand(2, "G");
+  if (g && g->type.shape != Shape{down.points(), window[0]})
+    rule.refuse("the matrix must be {0} by {1}, but is {2}", down.points(),
+                window[0], g->type);
   Range t = {"t", product(grid)}, i = {"i", down.points()},
         j = {"j", across.points()}, k = {"k", u.type.shape[3]},
         c = {"c",
@@ -235,26 +168,24 @@ static void defineWinograd(Rule &rule) {
         for (int64_t a = 0; a < std::ssize(down.input[0]); ++a)
           pixels.push_back(rule.loadOr(
               x, {origin[0], origin[1] + a, origin[2] + at[2], at[3]}));
-        return chooseRow(down.input, at[1], [&](const Row &row) {
-          return inputRow(row, [&](int64_t a) { return pixels[a]; });
-        });
+        return combineInputs(down.input, at[1],
+                             [&](int64_t a) { return pixels[a]; });
       });
   Buffer v = rule.compute("spectrum", {i, j, t, c}, [&](Point at) {
-    return chooseRow(across.input, at[1], [&](const Row &row) {
-      return inputRow(
-          row, [&](int64_t b) { return load(half, {at[2], at[0], b, at[3]}); });
+    return combineInputs(across.input, at[1], [&](int64_t b) {
+      return load(half, {at[2], at[0], b, at[3]});
     });
   });
   Buffer m = rule.reduce(
       "products", "sum", {i, j, t, k}, c, [&](Point at, Point over) {
-        return rule.loadOr(v, {at[0], at[1], at[2], over[0]}) *
-               rule.loadOr(u, {at[0], at[1], over[0], at[3]});
+        Shape point = {at[0], at[1], over[0], at[3]};
+        return load(v, {at[0], at[1], at[2], over[0]}) *
+               (g ? transformedWeight(rule, u, *g, across.weights, point)
+                  : rule.loadOr(u, point));
       });
   Buffer rows = rule.compute("rows", {t, {"a", tile[0]}, j, k}, [&](Point at) {
-    return chooseRow(down.output, at[1], [&](const Row &row) {
-      return outputRow(
-          row, [&](int64_t p) { return load(m, {p, at[2], at[0], at[3]}); },
-          down.output);
+    return combineProducts(down.output, at[1], [&](int64_t p) {
+      return load(m, {p, at[2], at[0], at[3]});
     });
   });
   rule.yield(rule.compute(
@@ -262,13 +193,8 @@ static void defineWinograd(Rule &rule) {
       [&](Point at) {
         Index position =
             flatten({at[0], at[1] / tile[0], at[2] / tile[1]}, grid);
-        return chooseRow(across.output, at[2] % tile[1], [&](const Row &row) {
-          return outputRow(
-              row,
-              [&](int64_t p) {
-                return load(rows, {position, at[1] % tile[0], p, at[3]});
-              },
-              across.output);
+        return combineProducts(across.output, at[2] % tile[1], [&](int64_t p) {
+          return load(rows, {position, at[1] % tile[0], p, at[3]});
         });
       }));
 }
@@ -277,7 +203,7 @@ std::vector<OpDef> winogradOps() {
   return {{"winograd",
            OpDef::Kind::Other,
            2,
-           2,
+           3,
            {{"tile"}, {"window"}, {"strides"}, {"before"}, {"after"}},
            defineWinograd}};
 }

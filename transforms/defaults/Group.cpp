@@ -15,6 +15,8 @@ namespace {
 constexpr double suspectRecomputation = 1.2, negligibleCycles = 4000;
 /// A buffer of this many second-level caches comes from further away.
 constexpr double streamedCaches = 1.5;
+/// Bytes per cycle for scratch that one core writes and others read.
+constexpr double sharingRate = 3;
 constexpr size_t maxTileChoices = 12;
 
 class Group {
@@ -94,7 +96,11 @@ private:
           cycles * times <= negligibleCycles || isFirstPass(position))
         continue;
       excluded.insert(nest.block);
-      if (cyclesApart() < best.cycles)
+      double shared = times > suspectRecomputation
+                          ? nest.results().size() * pointsOf(whole) *
+                                editor.target().vectorBytes / nest.lanes
+                          : 0;
+      if (cyclesApart() + shared / sharingRate < best.cycles)
         return true;
       excluded.erase(nest.block);
     }
@@ -104,8 +110,11 @@ private:
   /// The two passes of a small transform meet in the first-level cache.
   bool isFirstPass(size_t position) const {
     std::vector<size_t> readers = readersOf(position);
-    return members[position]->hasSelector() && readers.size() == 1 &&
-           members[readers[0]]->hasSelector();
+    auto isPass = [](const Nest *nest) {
+      return nest->selectorCopies() > 1 && nest->reduction.empty();
+    };
+    return readers.size() == 1 && isPass(members[position]) &&
+           isPass(members[readers[0]]);
   }
 
   void chooseRegisterTiles() {
@@ -199,6 +208,17 @@ private:
     editor.reorder(root.block, outer);
   }
 
+  bool keepsWeights() const {
+    double bytes = 0;
+    for (const Buffer &input : editor.kernel().inputs)
+      bytes +=
+          editor.isConstant(input.name) ? ofTask.bytes.lookup(input.name) : 0;
+    return bytes < editor.target().l2Bytes / 2.0 &&
+           task.count(extentsOf(root, scenario)) >=
+               4 * editor.target().threads &&
+           !(root.vectorDim && task.sizes[*root.vectorDim] > 0);
+  }
+
   void place() {
     int64_t width = panelWidth();
     std::vector<bool> follows =
@@ -206,6 +226,7 @@ private:
     Placement placement = cutTasks();
     std::optional<Place> inPanel;
     inTask = placement.outer;
+    bool keeps = placement.keepsWeights = keepsWeights();
     if (width > 0 && !root.isContraction()) {
       std::string &loop = placement.loops[*root.vectorDim];
       auto [panels, within] = editor.split(root.block, loop, width);
@@ -225,8 +246,9 @@ private:
         at = anchors[readersOf(position)[0]].tile;
       if (at)
         editor.computeAt(nest.block, at->block, at->loop);
-      anchors[position] = tileRegisters(editor, nest, tiles[position],
-                                        {editor.axisLoops(nest.block), at});
+      anchors[position] =
+          tileRegisters(editor, nest, tiles[position],
+                        {editor.axisLoops(nest.block), at, keeps});
     }
   }
 

@@ -57,8 +57,11 @@ Names Nest::results() const {
   return names;
 }
 
-bool Nest::hasSelector() const {
-  return llvm::any_of(dims, std::mem_fn(&Dim::isSelector));
+int64_t Nest::selectorCopies() const {
+  int64_t copies = 1;
+  for (const Dim &dim : dims)
+    copies *= dim.isSelector ? dim.extent.constantTerm() : 1;
+  return copies;
 }
 
 bool Nest::isContraction() const {
@@ -136,6 +139,21 @@ std::vector<Access> distinctReads(const Site &site, const Kernel &kernel) {
                        site.factsAt(site.loops.size(), factsOf(kernel)));
 }
 
+std::optional<std::pair<std::string, int64_t>>
+findDividedLoop(ArrayRef<Index> indices, const VarSet &loops, int64_t least) {
+  std::optional<std::pair<std::string, int64_t>> best;
+  for (const Index &index : indices)
+    index.forEachAtom([&](const Atom &atom) {
+      const std::string *var = atom.lhs().asVar();
+      int64_t divisor = atom.rhs().asConstant().value_or(0);
+      if ((atom.kind() == Atom::Kind::Div || atom.kind() == Atom::Kind::Mod) &&
+          var && loops.contains(*var) && divisor >= least &&
+          (!best || divisor < best->second))
+        best = {*var, divisor};
+    });
+  return best;
+}
+
 static bool storesByAxes(const Block &block, const Access &target) {
   std::vector<Index> axes;
   for (const Axis &axis : block.axes)
@@ -191,24 +209,25 @@ std::optional<std::string> reductionFinishedBy(const Editor &editor,
   return std::nullopt;
 }
 
-static void markSelectors(Nest &nest, const Site &site, const Facts &facts) {
+static void markSelectors(Nest &nest, ArrayRef<Expr> values,
+                          const Substitution &axes, const Facts &facts) {
   std::vector<Index> gaps;
-  for (const Expr &value : site.block->values)
+  for (const Expr &value : values)
     value.walk([&](const Expr &expr) {
       ArrayRef<Expr> sides = expr.operands();
       if (expr.asOp() == ScalarOp::Eq && sides[0].asIndex() &&
           sides[1].asIndex())
         gaps.push_back(*sides[0].asIndex() - *sides[1].asIndex());
     });
-  int64_t copies = 1;
+  int64_t copies = nest.selectorCopies();
   for (const Index &gap : gaps) {
-    VarSet vars = facts.simplify(gap.substitute(site.block->bindings())).vars();
+    VarSet vars = facts.simplify(gap.substitute(axes)).vars();
     for (Dim &dim : nest.dims) {
       int64_t extent = dim.extent.asConstant().value_or(INT32_MAX);
-      if (vars == VarSet{dim.var} && !dim.isSelector &&
-          extent <= maxSelectorCopies / copies) {
+      if (vars == VarSet{dim.var} && !dim.isSelector && !dim.isReduce &&
+          extent > 1 && extent <= maxSelectorCopies / copies) {
         dim.isSelector = dim.isWhole = true;
-        copies *= std::max<int64_t>(extent, 1);
+        copies *= extent;
       }
     }
   }
@@ -226,6 +245,26 @@ static int64_t widestValue(const Block &block) {
   return bytes;
 }
 
+/// The innermost loop of a reduction then has no padding to test, and its steps
+/// have no loads in common that would stay live.
+static void putWindowsFirst(Nest &nest) {
+  VarSet spatial;
+  for (const Dim &dim : nest.dims)
+    if (!dim.isReduce)
+      spatial.insert(dim.var);
+  std::vector<Dim> windows, others;
+  for (Dim &dim : llvm::drop_begin(nest.dims, spatial.size())) {
+    for (const Operand &operand : nest.operands)
+      for (const Index &index : operand.access.indices)
+        dim.isWindow |= llvm::any_of(spatial, [&](const std::string &var) {
+          std::optional<Index> step = index.coefficientOf(var);
+          return index.uses(dim.var) && step && *step != 0;
+        });
+    (dim.isWindow ? windows : others).push_back(dim);
+  }
+  llvm::copy(others, llvm::copy(windows, nest.dims.begin() + spatial.size()));
+}
+
 Nest describeNest(const Editor &editor, StringRef block, StringRef reduction) {
   const Kernel &kernel = editor.kernel();
   Site site = editor.site(block);
@@ -233,7 +272,7 @@ Nest describeNest(const Editor &editor, StringRef block, StringRef reduction) {
   Nest nest{.block = block.str(), .reduction = reduction.str()};
   for (const For *loop : site.loops)
     nest.dims.push_back({loop->var, loop->extent});
-  markSelectors(nest, site, facts);
+  markSelectors(nest, site.block->values, site.block->bindings(), facts);
   nest.finishCost = costOf(site.block->values);
   int64_t widest = widestValue(*site.block);
 
@@ -270,6 +309,8 @@ Nest describeNest(const Editor &editor, StringRef block, StringRef reduction) {
       values[axis.name] = nest.axes.back();
     }
     addOperands(distinctLoads(sum.values, values, facts), Role::Term);
+    putWindowsFirst(nest);
+    markSelectors(nest, sum.values, values, facts);
     std::vector<Expr> partial;
     for (const Access &target : sum.targets)
       partial.push_back(

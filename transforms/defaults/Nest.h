@@ -13,6 +13,8 @@ struct Dim {
   bool isSelector = false;
   /// It is a selector here or in a producer, so no tile may cut it.
   bool isWhole = false;
+  /// It is reduced, and slides along a spatial dimension.
+  bool isWindow = false;
 };
 
 struct Operand {
@@ -52,7 +54,8 @@ struct Nest {
   bool reads(StringRef buffer) const;
   /// The buffers that the block writes.
   Names results() const;
-  bool hasSelector() const;
+  /// How many copies of its blocks the selectors make.
+  int64_t selectorCopies() const;
   /// Whether a term is the same in all lanes, as in a matrix product.
   bool isContraction() const;
   /// The axis of the reduction that moves with `dim` in steps of 1.
@@ -70,6 +73,11 @@ double costOf(ArrayRef<Expr> values);
 
 /// The distinct loads of the block at `site`, in terms of its loops.
 std::vector<Access> distinctReads(const Site &site, const Kernel &kernel);
+
+/// A loop of `loops` that one of `indices` divides by a constant of at least
+/// `least`, with the smallest such divisor.
+std::optional<std::pair<std::string, int64_t>>
+findDividedLoop(ArrayRef<Index> indices, const VarSet &loops, int64_t least);
 
 /// The reduction that the block reads once at each of its points, if any.
 std::optional<std::string> reductionFinishedBy(const Editor &editor,

@@ -1,6 +1,7 @@
 #include "transforms/defaults/Registers.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 
 namespace plait::defaults {
@@ -18,14 +19,23 @@ static bool isWeights(const Nest &nest, const Operand &operand) {
 }
 
 void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
+  VarSet packed;
   for (Operand &operand : nest.operands) {
     std::string buffer = operand.access.buffer;
     if (!isWeights(nest, operand) || !operand.type.staticShape() ||
-        llvm::count_if(nest.operands, [&](const Operand &other) {
-          return other.access.buffer == buffer;
-        }) > 1)
+        !packed.insert(buffer).second)
       continue;
     size_t across = *operand.dimensionOf(nest.dims[*nest.vectorDim]);
+    if (llvm::any_of(nest.operands,
+                     [&](const Operand &other) {
+                       return other.access.buffer == buffer &&
+                              other.access.indices[across] !=
+                                  operand.access.indices[across];
+                     }) ||
+        llvm::count_if(sitesOf(editor.kernel().body), [&](const Site &site) {
+          return site.readsBuffer(buffer);
+        }) > 1)
+      continue;
     std::vector<Index> dims = editor.dimensionsOf(buffer);
     // A single panel is padded to whole vectors, so that no load is masked.
     int64_t width = tile.width;
@@ -54,8 +64,7 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
     std::string pack = editor.transformLayout(buffer, map)[0];
     Names loops = editor.axisLoops(pack);
     editor.parallel(pack, loops.front());
-    const Access &packed = editor.site(pack).block->targets[0];
-    operand.packed = packed.buffer;
+    operand.packed = editor.site(pack).block->targets[0].buffer;
   }
 }
 
@@ -66,7 +75,7 @@ public:
   Tiler(Editor &editor, const Nest &nest, const RegisterTile &tile,
         Placement placement)
       : editor(editor), nest(nest), tile(tile), model(nest, editor.target()),
-        outer(std::move(placement.outer)), loops(std::move(placement.loops)) {}
+        placement(std::move(placement)) {}
 
   Anchors run() {
     if (!nest.reduction.empty() && nest.vectorDim && !isAcrossLanes())
@@ -164,6 +173,8 @@ private:
       order.push_back(loops[dim]);
       if (nest.dims[dim].isSelector)
         unrolled.push_back(loops[dim]);
+      else
+        steps.push_back(loops[dim]);
       if (!nest.dims[dim].isWhole)
         anchors.tile = {nest.block, loops[dim]};
       if (rank == 0)
@@ -171,7 +182,6 @@ private:
       if (rank == 2 || rank == 3)
         revisits.push_back(loops[dim]);
     }
-    steps = order;
     if (!rows.empty())
       unrolled.push_back(order.emplace_back(rows));
     if (!lanes.empty())
@@ -186,7 +196,7 @@ private:
 
   /// The loops of the reduction, by the part that they play in its tile.
   struct Roles {
-    Names idle, reduce;
+    Names idle, reduce, selectors;
     std::string rows, lanes, window;
   };
 
@@ -205,10 +215,18 @@ private:
       else if (is(model.window))
         roles.window = name;
       else if (site.block->axes[axis].isReduce())
-        roles.reduce.push_back(name);
+        continue;
+      else if (llvm::any_of(llvm::seq(nest.dims.size()), [&](size_t dim) {
+                 return nest.dims[dim].isSelector && is(dim);
+               }))
+        roles.selectors.push_back(name);
       else
         roles.idle.push_back(name);
     }
+    for (auto [position, dim] : llvm::enumerate(nest.dims))
+      if (dim.isReduce && position != nest.vectorDim &&
+          position != model.window)
+        roles.reduce.push_back(names[*nest.axisOf(position)]);
     return roles;
   }
 
@@ -233,17 +251,38 @@ private:
     Names unrolled = {roles.window, roles.rows};
     if (model.isWindowInside(tile.rows))
       std::swap(unrolled[0], unrolled[1]);
-    Names allReduce = roles.reduce;
-    if (!model.window && roles.reduce.size() > 1 &&
+    unrolled.insert(unrolled.begin(), roles.selectors.begin(),
+                    roles.selectors.end());
+    bool isShort =
+        !nest.dims.back().isWindow && !model.window &&
+        roles.reduce.size() > 1 &&
         extentOf(block, roles.reduce.back()).asConstant().value_or(INT64_MAX) <=
-            shortLoop) {
+            shortLoop;
+    if (isShort) {
       unrolled.insert(unrolled.begin(), roles.reduce.back());
       roles.reduce.pop_back();
+    } else if (!roles.reduce.empty()) {
+      splitAtDivision(roles.reduce);
     }
     llvm::append_range(roles.idle, roles.reduce);
     arrange(block, roles.idle, unrolled, roles.lanes);
-    if (nest.isContraction() && allReduce == roles.reduce)
-      prefetchWeights(allReduce);
+    if (nest.isContraction() && !isShort)
+      prefetchWeights(roles.reduce);
+  }
+
+  /// Keeps the divisions of a reshaped operand out of the innermost loop.
+  void splitAtDivision(Names &reduce) {
+    std::vector<Index> indices;
+    for (const Access &read :
+         distinctReads(editor.site(nest.reduction), editor.kernel()))
+      llvm::append_range(indices, read.indices);
+    if (auto divided =
+            findDividedLoop(indices, {reduce.back()}, 2 * shortLoop)) {
+      auto [high, low] =
+          editor.split(nest.reduction, reduce.back(), divided->second);
+      reduce.back() = high;
+      reduce.push_back(low);
+    }
   }
 
   /// While all row tiles use one slab of the weights, each asks for its share
@@ -267,9 +306,15 @@ private:
       const Type type = editor.kernel().findBuffer(operand.packed)->type;
       if (type.bytes().constantTerm() <= editor.target().l1Bytes)
         continue;
+      // One step reads a row of the panel for each tap that it names outright.
       int64_t width = type.shape.back().constantTerm();
+      for (auto [index, size] :
+           llvm::zip(operand.access.indices, operand.type.shape))
+        width *= index.isConstant() ? size.constantTerm() : 1;
       int64_t line = editor.target().cacheLineBytes / bytesOf(type.dtype);
       int64_t share = llvm::divideCeil(width, visits.asConstant().value_or(4));
+      if (share > line && placement.keepsWeights)
+        continue;
       Index ahead =
           depth * width + (visit * depth + step) * share - step * width;
       for (int64_t offset = 0; offset < share; offset += line)
@@ -305,8 +350,9 @@ private:
   const Nest &nest;
   RegisterTile tile;
   TileModel model;
-  std::optional<Place> outer;
-  Names loops;
+  Placement placement;
+  const std::optional<Place> &outer = placement.outer;
+  Names &loops = placement.loops;
   /// The loops over the tiles, and those of them that keep the same weights.
   Names steps, revisits;
 };

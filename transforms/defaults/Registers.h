@@ -16,6 +16,9 @@ struct Placement {
   Names loops;
   /// The innermost loop around those.
   std::optional<Place> outer;
+  /// Whether many tasks find the weights in the cache, where the first left
+  /// them.
+  bool keepsWeights = false;
 };
 
 /// The loops of a tiled nest that producers may go into.

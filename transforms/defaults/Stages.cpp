@@ -40,6 +40,21 @@ static bool isBroadcast(const Access &read, const Site &reader) {
          });
 }
 
+/// What the loads of a block cost in which neighbours lie apart.
+static double gatherCostOf(const Editor &editor, const Site &site) {
+  if (site.loops.empty())
+    return 0;
+  constexpr int64_t lanes = 4;
+  Dim last{site.loops.back()->var, site.loops.back()->extent};
+  double cost = 0;
+  for (const Access &read : distinctReads(site, editor.kernel())) {
+    Operand operand{read, editor.kernel().findBuffer(read.buffer)->type};
+    std::optional<int64_t> stride = operand.stride(last, lanes);
+    cost += stride == 0 || stride == 1 ? 0 : 4 * lanes;
+  }
+  return cost;
+}
+
 static bool isWorthInlining(const Editor &editor, const Site &site,
                             const Scenario &scenario) {
   const Block &block = *site.block;
@@ -57,7 +72,7 @@ static bool isWorthInlining(const Editor &editor, const Site &site,
   if (feedsContraction)
     return llvm::all_of(block.values,
                         [](auto &value) { return value.operands().empty(); });
-  return cost * (reuse - 1) <= roundTripCost;
+  return (cost + gatherCostOf(editor, site)) * (reuse - 1) <= roundTripCost;
 }
 
 /// Consumers go first, so that the paths of a diamond have met in one block by
@@ -69,23 +84,6 @@ static void inlineCheapBlocks(Editor &editor, const Scenario &scenario) {
     if (!site.block->reducer && isWorthInlining(editor, site, scenario))
       editor.attempt("inline", {Editor::name(name)});
   }
-}
-
-/// A loop of `loops` that one of `indices` divides by a constant of at least
-/// `least`, with the smallest such divisor.
-static std::optional<std::pair<std::string, int64_t>>
-findDividedLoop(ArrayRef<Index> indices, const VarSet &loops, int64_t least) {
-  std::optional<std::pair<std::string, int64_t>> best;
-  for (const Index &index : indices)
-    index.forEachAtom([&](const Atom &atom) {
-      const std::string *var = atom.lhs().asVar();
-      int64_t divisor = atom.rhs().asConstant().value_or(0);
-      if ((atom.kind() == Atom::Kind::Div || atom.kind() == Atom::Kind::Mod) &&
-          var && loops.contains(*var) && divisor >= least &&
-          (!best || divisor < best->second))
-        best = {*var, divisor};
-    });
-  return best;
 }
 
 /// The loops that make up `index` as its digits, the highest first.
@@ -105,42 +103,62 @@ static Names digitsOf(const Index &index, const Site &site) {
   return sum == index ? digits : Names();
 }
 
+/// Fuses the loops that are the digits of `index`, if there are several.
+static bool joinDigits(Editor &editor, StringRef block, const Index &index) {
+  Site site = editor.site(block);
+  Names digits = digitsOf(index, site), order;
+  if (digits.size() < 2)
+    return false;
+  for (const For *loop : site.loops) {
+    if (loop->var == digits.front())
+      llvm::append_range(order, digits);
+    else if (!llvm::is_contained(digits, loop->var))
+      order.push_back(loop->var);
+  }
+  editor.reorder(block, order);
+  editor.fuse(block, digits);
+  return true;
+}
+
 /// Splits and fuses the loops of a block that reshapes what others produce,
 /// until they run over the dimensions of the producers.
 static void alignWithProducers(Editor &editor, StringRef block) {
-  auto producedIndices = [&] {
-    std::vector<Index> indices;
+  std::vector<Index> indices;
+  auto refresh = [&] {
+    indices.clear();
     for (const Access &read :
          distinctReads(editor.site(block), editor.kernel()))
       if (!editor.kernel().isInput(read.buffer))
         llvm::append_range(indices, read.indices);
-    return indices;
   };
-  for (size_t left = 2 * editor.site(block).loops.size(); left > 0; --left) {
-    auto divided =
-        findDividedLoop(producedIndices(), editor.site(block).varsFrom(0), 2);
-    if (!divided)
-      break;
-    editor.split(block, divided->first, divided->second);
-  }
-  for (size_t next = 0; next < producedIndices().size(); ++next) {
-    std::vector<Index> indices = producedIndices();
-    Site site = editor.site(block);
-    Names digits = digitsOf(indices[next], site), order;
-    VarSet vars(digits.begin(), digits.end());
-    if (digits.size() < 2 || llvm::any_of(indices, [&](const Index &other) {
-          return other != indices[next] && other.usesAny(vars);
-        }))
-      continue;
-    for (const For *loop : site.loops) {
-      if (loop->var == digits.front())
-        llvm::append_range(order, digits);
-      else if (!vars.contains(loop->var))
-        order.push_back(loop->var);
-    }
-    editor.reorder(block, order);
-    editor.fuse(block, digits);
-  }
+  auto splitOnce = [&] {
+    auto divided = findDividedLoop(indices, editor.site(block).varsFrom(0), 2);
+    if (divided)
+      editor.split(block, divided->first, divided->second);
+    return divided.has_value();
+  };
+  auto joinOnce = [&] {
+    std::vector<Index> sums;
+    VarSet loops = editor.site(block).varsFrom(0);
+    for (const Index &index : indices)
+      index.forEachAtom([&](const Atom &atom) {
+        if (atom.rhs().isConstant() &&
+            (atom.kind() == Atom::Kind::Div || atom.kind() == Atom::Kind::Mod))
+          sums.push_back(atom.lhs());
+      });
+    for (const Index &index : indices)
+      if (llvm::none_of(indices, [&](const Index &other) {
+            return other != index &&
+                   other.partUsing(index.vars()).usesAny(loops);
+          }))
+        sums.push_back(index);
+    return llvm::any_of(
+        sums, [&](auto &sum) { return joinDigits(editor, block, sum); });
+  };
+  refresh();
+  for (size_t left = 4 * editor.site(block).loops.size();
+       left > 0 && (splitOnce() || joinOnce()); --left)
+    refresh();
 }
 
 /// Orders the loops of a block that may transpose as its reduction's axes are.
@@ -223,7 +241,8 @@ static void propagateWhole(std::vector<Nest> &nests) {
     for (const Operand &result : producer.operands)
       for (const Dim &selector : producer.dims)
         if (auto position = result.dimensionOf(selector);
-            position && selector.isSelector && result.role == Role::Result)
+            position && selector.isSelector && producer.reduction.empty() &&
+            result.role == Role::Result)
           for (Nest &reader : nests)
             for (const Operand &read : reader.operands)
               if (read.role == Role::Input &&

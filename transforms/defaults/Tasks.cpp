@@ -16,11 +16,14 @@ using Source = Operand::Source;
 /// rows.
 constexpr double memoryRate = 6, ownRowRate = 20, otherRowRate = 6;
 /// Weights that come again are prefetched, and much of their time is hidden.
-constexpr double repeatRate = 40;
-constexpr double secondLevelRate = 48, thirdLevelRate = 10;
+constexpr double repeatRate = 25;
+constexpr double secondLevelRate = 48, thirdLevelRate = 20;
 constexpr double forkCycles = 3000, taskCycles = 40;
 /// The part of a cache that a task can count on.
-constexpr double usableCache = 0.6;
+constexpr double usableCache = 0.7;
+/// Prefetching overlaps arithmetic and the stream of weights, but for this
+/// part.
+constexpr double unhiddenShare = 0.4;
 constexpr size_t maxChoices = 24;
 
 Extents TaskTile::within(Extents whole) const {
@@ -87,7 +90,7 @@ public:
     // spared none.
     double filled = pointsOf(whole) / (tasks * pointsOf(tile));
     rounds *= threads == 1 ? filled : rounds > 1 ? (1 + filled) / 2 : 1;
-    return rounds * work + memoryCycles(task, one, rounds, scenario) +
+    return withMemory(rounds * work, task, one, rounds, scenario) +
            (task.isParallel && tasks > 1 ? forkCycles : 0);
   }
 
@@ -133,8 +136,8 @@ private:
     return share;
   }
 
-  double memoryCycles(const TaskTile &task, const Footprint &one, double rounds,
-                      const Scenario &scenario) const {
+  double withMemory(double work, const TaskTile &task, const Footprint &one,
+                    double rounds, const Scenario &scenario) const {
     Extents whole = extentsOf(root, scenario), share = shareOf(task, whole);
     Footprint all = footprintOf(nests, share, scenario);
     Extents panel = one.tiles.back();
@@ -148,7 +151,8 @@ private:
     }
     Footprint narrow = footprintOf(nests, panel, scenario);
 
-    double cycles = 0, resident = 0, shared = 0, repeated = 0, scratch = 0;
+    double cycles = 0, weights = 0, resident = 0, shared = 0, repeated = 0,
+           scratch = 0;
     for (const auto &[name, use] : uses) {
       double bytes = one.bytes.lookup(name);
       if (use.isLocal) {
@@ -157,9 +161,10 @@ private:
         continue;
       }
       double distinct = std::min(all.bytes.lookup(name), rounds * bytes);
-      cycles += distinct / (use.source == Source::Constant ? weightRate
-                            : crossesRows                  ? otherRowRate
-                                                           : ownRowRate);
+      if (use.source == Source::Constant)
+        weights += distinct / weightRate;
+      else
+        cycles += distinct / (crossesRows ? otherRowRate : ownRowRate);
       repeated += rounds * bytes - distinct;
       if (use.isRevisited) {
         resident += bytes;
@@ -171,10 +176,13 @@ private:
     auto missed = [&](double bytes, double cacheBytes) {
       return std::clamp(bytes / (usableCache * cacheBytes) - 1, 0.0, 1.0);
     };
-    return cycles +
+    return cycles + std::max(work, weights) +
+           unhiddenShare * std::min(work, weights) +
            scratch * (missed(resident, target.l1Bytes) / (2 * secondLevelRate) +
-                      missed(resident, target.l2Bytes) / thirdLevelRate) +
-           repeated * missed(resident + shared, target.l2Bytes) / repeatRate;
+                      missed(resident, target.l2Bytes) / thirdLevelRate +
+                      missed(resident, 3 * target.l2Bytes) / memoryRate) +
+           repeated * (0.2 + missed(resident + shared, target.l2Bytes)) /
+               repeatRate;
   }
 
   bool hasRows(const Extents &whole) const {

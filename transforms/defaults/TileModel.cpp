@@ -9,6 +9,8 @@ using Role = Operand::Role;
 using Source = Operand::Source;
 
 constexpr double latency = 4;
+/// The registers that the formulas of a selector are taken to share.
+constexpr int64_t temporaries = 8;
 constexpr int64_t maxRows = 14, maxVectors = 8, maxTaps = 20;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
@@ -22,7 +24,8 @@ static double slotsOf(const Operand &operand, std::optional<int64_t> stride,
     return isStore ? 2 : 1;
   if (!isStore && stride && std::abs(*stride) <= 4)
     return 2 * std::abs(*stride);
-  return 3 * lanes;
+  // Stores that are far apart compete for a few sets of the cache.
+  return (isStore && stride > 64 * lanes ? 8 : 3) * lanes;
 }
 
 TileModel::TileModel(const Nest &nest, const Target &target,
@@ -52,7 +55,9 @@ TileModel::TileModel(const Nest &nest, const Target &target,
                            vector->extent.asConstant().value_or(INT64_MAX)));
     }
     if (operand.role != Role::Term) {
-      finishSlots += slots;
+      // The copies of a selector share their loads.
+      finishSlots +=
+          operand.role == Role::Input ? slots / nest.selectorCopies() : slots;
       continue;
     }
     for (auto [position, dim] : llvm::enumerate(nest.dims)) {
@@ -74,6 +79,8 @@ TileModel::TileModel(const Nest &nest, const Target &target,
 
 bool TileModel::fits(int64_t rows, int64_t vectors) const {
   int64_t results = rows * vectors * nest.accumulators;
+  if (int64_t copies = nest.selectorCopies(); copies > 1)
+    return vectors == 1 && results * copies + temporaries <= registers;
   if (window)
     return vectors == 1 && results + std::min(rows + 2, 2 * taps) <= registers;
   if (isContraction && nest.stepCost <= 1)
@@ -85,6 +92,9 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
 
 double TileModel::tileCycles(double rows, double vectors, double steps) const {
   double results = rows * vectors;
+  // The copies of a selector share most of a step, and their rows all of that.
+  if (int64_t copies = nest.selectorCopies(); copies > 1)
+    return steps * (results + 1 + nest.stepCost / copies) / 2 + 2 * results;
   double loads = perElement * results + perVector * vectors + perRow * rows;
   // What varies by lane alone streams from the second-level cache.
   double streaming = isContraction ? 2 * vectors : 2 * streamed * results;
@@ -111,12 +121,8 @@ double TileModel::cycles(const Extents &extents, int64_t rows,
                        ? llvm::divideCeil(extents[*nest.vectorDim], nest.lanes)
                        : 1;
   if (nest.reduction.empty()) {
-    // The copies of a selector share their loads.
-    double shared = 1;
-    for (auto [dim, extent] : llvm::zip(nest.dims, extents))
-      shared *= dim.isSelector ? extent : 1;
-    double slots = shared > 1 ? 3 : finishSlots;
-    return outer * (length * (nest.finishCost + slots + 1) / 2 + 1 / shared);
+    return outer * (length * (nest.finishCost + finishSlots + 1) / 2 +
+                    1.0 / nest.selectorCopies());
   }
   if (nest.vectorDim && nest.dims[*nest.vectorDim].isReduce) {
     steps *= llvm::divideCeil(length, vectors);

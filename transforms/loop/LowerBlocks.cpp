@@ -88,6 +88,10 @@ static std::vector<Index> paddedStrides(const Type &type,
   std::vector<Index> strides(type.rank());
   Index stride = 1;
   for (size_t dim = type.rank(); dim-- > 0;) {
+    // Rows of several vectors start at one, so that no load straddles lines.
+    int64_t lanes = target.vectorBytes / bytes;
+    if (dim + 2 == type.rank() && stride.asConstant().value_or(0) > 2 * lanes)
+      stride = ceilDiv(stride, lanes) * lanes;
     if (type.shape[dim] != 1 && stride * bytes % crowdedStrideBytes == 0)
       stride = stride + target.cacheLineBytes / bytes;
     strides[dim] = stride;

@@ -1,0 +1,91 @@
+"""Every algorithm that `choose-algorithms` can pick, against NumPy in double precision."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import plait
+
+random = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return random.standard_normal(shape).astype(np.float32)
+
+
+def model_of(op, shape, weights, **attributes):
+    graph = helper.make_graph(
+        [helper.make_node(op, ["x", "w"], ["y"], **attributes)],
+        "one",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(weights, "w")],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+
+@pytest.fixture
+def algorithms(tmp_path, shell):
+    """Compiles a model with each algorithm in turn, and gives its text too."""
+
+    def compile_each(model, count):
+        (tmp_path / "one.onnx").write_bytes(model.SerializeToString())
+        for choice in range(1, count):
+            shell(
+                "plait-opt one.onnx --cpu skylake-avx512 --choose-layouts "
+                f"--choose-algorithms=algorithm={choice} -o one.plait"
+            )
+            yield (tmp_path / "one.plait").read_text(), plait.compile(tmp_path / "one.plait")
+
+    return compile_each
+
+
+def correlate(x, w, stride, pads):
+    x = np.pad(x.astype(np.float64), [(0, 0), (0, 0), pads[0::2], pads[1::2]])
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))
+    return np.einsum("nchwab,kcab->nkhw", windows[:, :, ::stride, ::stride], w, optimize=True)
+
+
+def assert_close(actual, expected):
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= 1e-4 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize(
+    ("channels", "window", "stride", "pads", "count"),
+    [
+        (20, (3, 3), 1, [1, 1, 1, 1], 11),
+        (8, (5, 2), 1, [0, 1, 2, 0], 7),
+        (3, (7, 7), 2, [3] * 4, 15),
+    ],
+)
+def test_winograd(algorithms, channels, window, stride, pads, count):
+    x, w = floats(2, channels, 17, 23), floats(40, channels, *window)
+    model = model_of("Conv", x.shape, w, strides=[stride] * 2, pads=pads)
+    for text, compiled in algorithms(model, count):
+        assert "winograd(" in text
+        assert_close(compiled.run({"x": x})[0], correlate(x, w, stride, pads))
+
+
+def test_winograd_serves_every_size(algorithms):
+    w = floats(24, 16, 3, 3)
+    [(_, compiled)] = algorithms(model_of("Conv", ["n", 16, "h", "w"], w, pads=[1] * 4), 2)
+    for shape in [(1, 16, 1, 1), (3, 16, 9, 14), (1, 16, 40, 33)]:
+        x = floats(*shape)
+        assert_close(compiled.run({"x": x})[0], correlate(x, w, 1, [1] * 4))
+
+
+def test_strassen_keeps_samples_apart(algorithms):
+    x, w = floats(3, 37, 96), floats(96, 128)
+    [(text, compiled)] = algorithms(model_of("MatMul", x.shape, w), 2)
+    assert "strassen(" in text
+    assert_close(compiled.run({"x": x})[0], x.astype(np.float64) @ w)
+    x[1] = np.nan
+    assert_close(compiled.run({"x": x})[0][::2], x[::2].astype(np.float64) @ w)
+
+
+def test_strassen_for_a_pointwise_convolution(algorithms):
+    x, w = floats(2, 64, 7, 5), floats(128, 64, 1, 1)
+    [(text, compiled)] = algorithms(model_of("Conv", x.shape, w), 2)
+    assert "strassen(" in text
+    assert_close(compiled.run({"x": x})[0], correlate(x, w, 1, [0] * 4))

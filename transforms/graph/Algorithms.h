@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ir/Target.h"
+#include "ir/graph/Builder.h"
+#include "ir/ops/Bilinear.h"
+
+namespace plait {
+
+/// One way to compute a convolution or a product with constant weights.
+struct Algorithm {
+  /// Summed over all cores.
+  double cycles;
+  /// Null for the direct algorithm.
+  std::function<Value *(Builder)> build;
+};
+
+/// What an algorithm does for one call.
+struct Work {
+  /// In vectors: the multiply-adds, the sums that they make, and the weights.
+  double products, sums, weights;
+  /// The vectors that are combined before and after the products.
+  double inputs = 0, outputs = 0;
+
+  double cycles(const Target &target) const;
+};
+
+/// The value of a dimension at which costs are estimated.
+double typicalExtent(const Index &dim);
+
+/// The constant `f32` matrix that applies `outer` and `inner` to two adjacent
+/// dimensions at once.
+Value *kronecker(Builder builder, const Matrix &outer, const Matrix &inner);
+
+/// The ways to compute a channels-last 2-D convolution of one group.
+std::vector<Algorithm> convolutionAlgorithms(const Node &node,
+                                             const Target &target);
+
+/// The same for a matrix product or a pointwise convolution. The first `batch`
+/// dimensions of the result stay apart.
+std::vector<Algorithm> productAlgorithms(const Node &node, size_t batch,
+                                         const Target &target);
+
+} // namespace plait
