@@ -4,9 +4,20 @@
 
 namespace plait {
 
+/// The element type of a result. Only `u8` times `i8` changes it.
+static DType productType(const Rule &rule) {
+  bool isQuantized = rule.operands()[0].type.dtype == DType::U8 &&
+                     rule.operands()[1].type.dtype == DType::I8;
+  return isQuantized ? DType::I32 : rule.commonType();
+}
+
+static Expr multiply(DType dtype, const Expr &lhs, const Expr &rhs) {
+  return widen(Expr::cast(dtype, lhs)) * widen(Expr::cast(dtype, rhs));
+}
+
 static void defineMatmul(Rule &rule) {
   Buffer a = rule.operand(0), b = rule.operand(1);
-  DType dtype = rule.commonType();
+  DType dtype = productType(rule);
   if (a.type.rank() < 2 || b.type.rank() < 2)
     rule.refuse("the operands must have rank 2 or more, but are {0} and {1}",
                 a.type, b.type);
@@ -30,10 +41,10 @@ static void defineMatmul(Rule &rule) {
           std::vector<Index> point =
               rule.broadcastPoint(batchOf(matrix), batch, at.drop_back(2));
           point.insert(point.end(), {row, column});
-          return widen(rule.loadOr(matrix, point));
+          return rule.loadOr(matrix, point);
         };
-        return element(a, at.end()[-2], over[0]) *
-               element(b, over[0], at.back());
+        return multiply(dtype, element(a, at.end()[-2], over[0]),
+                        element(b, over[0], at.back()));
       });
   rule.yieldAs(dtype, result);
 }
@@ -111,7 +122,7 @@ static void checkChannels(Rule &rule, const Index &channels,
 
 static void defineConv(Rule &rule) {
   Buffer x = rule.operand(0, "X"), w = rule.operand(1, "W");
-  DType dtype = rule.commonType();
+  DType dtype = productType(rule);
   if (x.type.rank() < 3 || x.type.rank() != w.type.rank())
     rule.refuse("the operands must have one rank, 3 or more, but are {0} and "
                 "{1}",
@@ -147,7 +158,7 @@ static void defineConv(Rule &rule) {
         }
         Index group = groups == 1 ? 0 : filter / max(filters / groups, 1);
         source = layout.arrange(at[0], group * depth + channel, source);
-        return widen(rule.loadOr(image, source)) * widen(load(w, tap));
+        return multiply(dtype, rule.loadOr(image, source), load(w, tap));
       });
   rule.yieldAs(dtype, result);
 }

@@ -1,5 +1,7 @@
 #include "transforms/defaults/Nest.h"
 
+#include "transforms/defaults/Dots.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 #include <unordered_set>
@@ -316,6 +318,7 @@ Nest describeNest(const Editor &editor, StringRef block, StringRef reduction) {
       partial.push_back(
           Expr::load(kernel.findBuffer(target.buffer)->type.dtype, target));
     nest.stepCost = costOf(sum.reducer->combine(partial, sum.values));
+    findIntrinsic(nest, sum, editor.target());
     nest.accumulators = std::ssize(sum.targets);
     widest = std::max(widest, widestValue(sum));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/scalar/Intrinsic.h"
 #include "transforms/defaults/Editor.h"
 #include "transforms/defaults/Sizes.h"
 
@@ -48,6 +49,8 @@ struct Nest {
   /// Vector instructions for one step of the reduction, and for one result.
   double stepCost = 0, finishCost = 0;
   int64_t lanes = 1, accumulators = 1;
+  /// What can take the last reduce dimension, or null.
+  const Intrinsic *intrinsic = nullptr;
   /// The dimensions of the register tile.
   std::optional<size_t> vectorDim, rowDim;
 

@@ -1,5 +1,7 @@
 #include "transforms/defaults/Registers.h"
 
+#include "transforms/defaults/Dots.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
@@ -57,6 +59,7 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
     for (size_t position = 0; position < dims.size(); ++position)
       append(position);
     map.push_back(hasPanels ? dims[across] % width : dims[across]);
+    interleaveTerms(nest, operand, dims, map);
     if (map == dims)
       continue;
 
@@ -248,6 +251,8 @@ private:
   void tileReduction() {
     const std::string &block = nest.reduction;
     Roles roles = findRoles();
+    if (termsPerStep(nest) > 1)
+      roles.reduce.back() = tensorizeTerms(editor, nest, roles.reduce.back());
     Names unrolled = {roles.window, roles.rows};
     if (model.isWindowInside(tile.rows))
       std::swap(unrolled[0], unrolled[1]);
@@ -307,7 +312,10 @@ private:
       if (type.bytes().constantTerm() <= editor.target().l1Bytes)
         continue;
       // One step reads a row of the panel for each tap that it names outright.
-      int64_t width = type.shape.back().constantTerm();
+      int64_t width =
+          product(
+              ArrayRef(type.shape).take_back(termsPerStep(nest) > 1 ? 2 : 1))
+              .constantTerm();
       for (auto [index, size] :
            llvm::zip(operand.access.indices, operand.type.shape))
         width *= index.isConstant() ? size.constantTerm() : 1;

@@ -1,5 +1,6 @@
 #include "transforms/defaults/Stages.h"
 
+#include "transforms/defaults/Dots.h"
 #include "transforms/defaults/TileModel.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -260,10 +261,11 @@ static bool writesOutput(const Editor &editor, StringRef block) {
 std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
   inlineCheapBlocks(editor, scenario);
   std::map<std::string, std::string> reductionOf;
-  VarSet finished;
+  VarSet finished, settled;
   Names blocks = blocksOf(editor);
   for (const std::string &name : llvm::reverse(blocks)) {
     if (editor.site(name).block->reducer) {
+      gatherTerms(editor, name, settled);
       copyScatteredOperands(editor, name, scenario);
       if (!finished.contains(name))
         reductionOf[editor.apply("cache_write", {Editor::name(name)})[0]] =
@@ -293,7 +295,6 @@ std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
   auto refresh = [&](Nest &nest) {
     nest.operands = describeNest(editor, nest.block, nest.reduction).operands;
   };
-  VarSet settled;
   for (Nest &nest : llvm::reverse(nests)) {
     chooseTileDims(editor, nest, scenario, settled);
     size_t stepsBefore = editor.steps().size();

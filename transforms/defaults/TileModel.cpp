@@ -1,5 +1,7 @@
 #include "transforms/defaults/TileModel.h"
 
+#include "transforms/defaults/Dots.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -12,6 +14,9 @@ constexpr double latency = 4;
 /// The registers that the formulas of a selector are taken to share.
 constexpr int64_t temporaries = 8;
 constexpr int64_t maxRows = 14, maxVectors = 8, maxTaps = 20;
+/// Each row of a tile of dot products costs a broadcast, so wide tiles go
+/// first.
+constexpr int64_t maxDotRows = 8;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
 /// A tail needs code of its own, so a tile without one wins a tie.
@@ -83,8 +88,13 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
     return vectors == 1 && results * copies + temporaries <= registers;
   if (window)
     return vectors == 1 && results + std::min(rows + 2, 2 * taps) <= registers;
+  if (termsPerStep(nest) > 1 && rows > maxDotRows)
+    return false;
   if (isContraction && nest.stepCost <= 1)
     return results + (rows > 1 ? vectors : 1) + 1 <= registers;
+  // Widened bytes take two registers for each vector, and two for the row.
+  if (termsPerStep(nest) > 1)
+    return results + 2 * vectors + 4 <= registers;
   // Dear steps need registers of their own, and have parallelism enough.
   return results + vectors + 3 <= registers &&
          rows * vectors * nest.stepCost <= (isContraction ? 64 : 16);
@@ -112,7 +122,7 @@ double TileModel::tileCycles(double rows, double vectors, double steps) const {
 
 double TileModel::cycles(const Extents &extents, int64_t rows,
                          int64_t vectors) const {
-  double outer = 1, steps = 1;
+  double outer = 1, steps = 1.0 / termsPerStep(nest);
   for (auto [position, dim] : llvm::enumerate(nest.dims))
     if (position != nest.vectorDim && position != nest.rowDim)
       (dim.isReduce ? steps : outer) *= extents[position];

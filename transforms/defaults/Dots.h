@@ -1,0 +1,27 @@
+#pragma once
+
+#include "transforms/defaults/Nest.h"
+
+namespace plait::defaults {
+
+/// If an intrinsic can take the reduction `block`, lays out the factors that
+/// are no weights along its last axis, and adds their buffer to `settled`.
+void gatherTerms(Editor &editor, StringRef block, VarSet &settled);
+
+/// Notes in `nest` the intrinsic that can take the last axis of `sum`, if there
+/// is one, and what a step then costs.
+void findIntrinsic(Nest &nest, const Block &sum, const Target &target);
+
+/// How many terms of the reduction one step of the register tile adds. It is
+/// above 1 if the nest has an intrinsic, and its vector runs along the weights.
+int64_t termsPerStep(const Nest &nest);
+
+/// Changes the `map` of packed weights so that the terms of a step are
+/// neighbours. `dims` are the variables of the map.
+void interleaveTerms(const Nest &nest, const Operand &weights,
+                     ArrayRef<Index> dims, std::vector<Index> &map);
+
+/// Tensorizes the last reduce loop, and returns the loop over its steps.
+std::string tensorizeTerms(Editor &editor, const Nest &nest, StringRef loop);
+
+} // namespace plait::defaults
