@@ -12,6 +12,10 @@ void inlineFuncs(Module &module, const PassContext &context);
 /// all at once.
 void foldConstants(Module &module, const PassContext &context);
 
+/// Turns convolutions and matrix products of dequantized operands into ones of
+/// 8-bit integers, and moves integers where data is only moved or pooled.
+void useIntegers(Module &module, const PassContext &context);
+
 /// Applies algebraic identities, merges equal nodes and removes unused ones.
 void simplifyGraph(Module &module, const PassContext &context);
 

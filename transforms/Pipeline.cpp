@@ -9,6 +9,7 @@ constexpr Pass passes[] = {
     {"inline-funcs", "Replace calls of functions by their bodies", inlineFuncs},
     {"fold", "Replace what depends only on constants by its value",
      foldConstants},
+    {"use-integers", "Multiply quantized operands as integers", useIntegers},
     {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
     {"hoist-invariants", "Move and batch the work that loops repeat",
      hoistInvariants},
@@ -33,8 +34,8 @@ constexpr Pass passes[] = {
 /// The passes that lead to each stage from the one before.
 const std::vector<StringRef> pipeline[] = {
     // Stage::Graph
-    {"inline-funcs", "fold", "simplify", "hoist-invariants", "choose-layouts",
-     "choose-algorithms", "fold", "simplify"},
+    {"inline-funcs", "fold", "use-integers", "simplify", "hoist-invariants",
+     "choose-layouts", "choose-algorithms", "fold", "simplify"},
     // Stage::Loops
     {"fuse"},
     // Stage::Scheduled

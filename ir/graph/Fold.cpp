@@ -271,9 +271,19 @@ static std::optional<std::vector<Value *>> foldSymbolic(const Node &node,
   return {{builder.cast(builder.indices(values, type.shape), type.dtype)}};
 }
 
+/// Whether `node` starts to dequantize a matrix of weights. Folded, they could
+/// not be told from floats.
+static bool widensWeights(const Node &node) {
+  if (!node.is("cast") || node.result()->type.dtype != DType::I32)
+    return false;
+  const Type &type = node.operand(0)->type;
+  return (type.dtype == DType::U8 || type.dtype == DType::I8) &&
+         type.rank() > llvm::count(type.shape, Index(1)) + size_t(1);
+}
+
 std::optional<std::vector<Value *>> foldNode(const Node &node,
                                              Builder &builder) try {
-  if (!node.op || node.isControl())
+  if (!node.op || node.isControl() || widensWeights(node))
     return std::nullopt;
   std::optional<std::vector<int64_t>> shape = node.result()->type.staticShape();
   if (!shape)

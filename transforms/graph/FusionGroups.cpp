@@ -85,12 +85,26 @@ private:
       if (waiting.empty() && traits[next].role != Role::View)
         lengths.push_back(members.size() - 1);
     }
-    int64_t length = lengths.size() == 1
-                         ? 0
-                         : context.choose(siteOf(*nodes[anchor]), "epilogue",
-                                          lengths, lengths.back());
+    int64_t length =
+        lengths.size() == 1
+            ? 0
+            : context.choose(siteOf(*nodes[anchor]), "epilogue", lengths,
+                             preferredLength(members, lengths));
     members.resize(length + 1);
     return members;
+  }
+
+  /// The longest epilogue, unless that widens bytes again for one user, which
+  /// can do so itself.
+  int64_t preferredLength(ArrayRef<size_t> members,
+                          ArrayRef<int64_t> lengths) const {
+    ArrayRef<Node *> users = nodes[members[lengths.back()]]->result()->users();
+    if (users.size() == 1 && !users.front()->isTerminator())
+      for (int64_t length : llvm::reverse(lengths))
+        if (DType dtype = nodes[members[length]]->result()->type.dtype;
+            dtype == DType::U8 || dtype == DType::I8)
+          return length;
+    return lengths.back();
   }
 
   /// Elements may move only where no other path bypasses the move, or a later
