@@ -245,6 +245,8 @@ private:
     Facts inside = facts();
     bool hasChanged = false;
     for (Index &index : llvm::concat<Index>(coordinates, guards)) {
+      if (startsAtMaximum(index))
+        continue;
       bool isGuard =
           index.usesAny(loopVars()) && llvm::is_contained(guards, index);
       Index simple = inside.simplify(index);
@@ -255,6 +257,17 @@ private:
       hasChanged = true;
     }
     return hasChanged;
+  }
+
+  /// Deciding the start of a narrowed loop would leave it in the extent alone,
+  /// and the end of the box would no longer be the guard that it came from.
+  bool startsAtMaximum(const Index &index) const {
+    Index start = index;
+    for (const Range &loop : loops)
+      if (index.coefficientOf(loop.var) == 1)
+        start = start - Index::var(loop.var);
+    const Atom *atom = start.asAtom();
+    return atom && atom->kind() == Kind::Max && !start.usesAny(loopVars());
   }
 
   /// A loop of at most one iteration must stay in a coordinate, which then

@@ -15,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 from reference_ops import REFERENCE_OPS
 
 OPSET = 21
-MAX_ELEMENTS = 400_000
+MAX_ELEMENTS = 800_000
 NOISE = {"float16": 1e-3, "float32": 1e-5, "float64": 1e-8}
 EXACT = {
     *["Abs", "Ceil", "Clip", "Concat", "DepthToSpace", "Expand", "Flatten", "Floor", "Gather"],
@@ -179,15 +179,15 @@ class Graph:
 
 
 def result_dtypes(node, operands):
-    schema = onnx.defs.get_schema(node.op_type, OPSET)
-    types = {x.name: x.declaration("n").type for x in operands}
+    inputs = [x.declaration("n") for x in dict.fromkeys(operands)]
+    graph = helper.make_graph([node], "node", inputs, [])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
     try:
-        results = onnx.shape_inference.infer_node_outputs(
-            schema, node, types | {"": onnx.TypeProto()}
-        )
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
         raise UnsuitableError from error
-    return [helper.tensor_dtype_to_np_dtype(results[n].tensor_type.elem_type) for n in node.output]
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    return [helper.tensor_dtype_to_np_dtype(types[name]) for name in node.output]
 
 
 def evaluate(evaluator, feeds, dtypes):

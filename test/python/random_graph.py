@@ -35,23 +35,28 @@ from random_layers import (
     conv,
     conv_transpose,
     cumulate,
+    einsum,
     gather,
     linear,
+    look_up,
     matmul,
     move_blocks,
     normalize,
     order,
     pad,
     pool,
+    quantize,
     reduce,
     repeat,
     reshape,
     resize,
+    scatter,
     select,
     softmax,
     split,
     take_slice,
     transpose,
+    triangle,
     variables,
 )
 
@@ -84,12 +89,13 @@ SEQUENCES = [
 SEQUENCES += [transpose, reshape, reduce]
 IMAGE_BLOCKS = [conv_block, pyramid, pyramid, detect, interleave, in_windows, to_tokens, densely]
 SEQUENCE_BLOCKS = [add_positions, decode, mix_tokens, attention, feed_forward, normalize]
+RARE = [cumulate, roll, look_up, scatter, triangle, einsum, quantize]
 STYLES = {
     "image": IMAGES * 3 + GENERAL,
     "sequence": SEQUENCES * 3 + GENERAL,
     "image blocks": IMAGE_BLOCKS * 5 + IMAGES,
     "sequence blocks": SEQUENCE_BLOCKS * 3 + SEQUENCES,
-    "any": [*GENERAL * 3, *MOVES, *IMAGES, *SEQUENCES, cumulate, roll],
+    "any": [*GENERAL * 3, *MOVES, *IMAGES, *SEQUENCES, *RARE * 2],
 }
 
 
@@ -104,8 +110,12 @@ def first_input(g, style):
         if style.startswith("image"):
             rank = g.random.choice([1, 2, 2, 2, 2, 3])
             dims += [g.random.choice([3, *CHANNELS])]
-            dims += [size(LENGTHS if rank == 1 else PIXELS, 0.7) for _ in range(rank)]
-        elif style.startswith("sequence"):
+            rank = 2 if style == "image blocks" else rank
+            pixels = g.random.choice([PIXELS, [2 * n for n in PIXELS[:14]]])
+            dims += [size(LENGTHS if rank == 1 else pixels, 0.7) for _ in range(rank)]
+        elif style == "sequence blocks":
+            dims += [size([*PIXELS, 128, 197], 0.9), g.random.choice(CHANNELS[5:])]
+        elif style == "sequence":
             dims = [*dims[: g.random.choice([0, 1, 1])], size(LENGTHS, 0.8), size(LENGTHS, 0.1)]
         else:
             options = [1, 1, 1, *PIXELS, *LENGTHS, *[0] * 8 * chance(g, 0.1)]
@@ -128,6 +138,10 @@ def random_graph(seed):
     style = g.random.choice([*STYLES, "image", "any"])
     results, length = g.results, g.random.choice([3, 5, 8, 12, 20, 30])
     results.append(first_input(g, style))
+    layers = STYLES[style]
+    if chance(g, 0.5):
+        # A few kinds of layer meet each other far more often than all kinds do.
+        layers = g.random.sample(layers, 2) + g.random.sample(MOVES, 2)
     for _ in range(10 * length):
         if len(g.nodes) >= length:
             break
@@ -135,7 +149,7 @@ def random_graph(seed):
         node_count, result_count = len(g.nodes), len(results)
         try:
             with warnings.catch_warnings(action="ignore"):
-                results.append(g.random.choice(STYLES[style])(g, x))
+                results.append(g.random.choice(layers)(g, x))
         except UnsuitableError:
             del g.nodes[node_count:], results[result_count:]
     read = {name for node in g.nodes for name in node.input}

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 from graph_builder import MAX_ELEMENTS, require
-from onnx import helper
+from onnx import TensorProto, helper
 
 CHANNELS = [1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 31, 32, 32, 40, 48, 64, 64, 65, 72, 96, 128, 144, 200]
-PIXELS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 14, 16, 19, 24, 28, 30, 33, 40, 56, 67]
-LENGTHS = [*CHANNELS, 7, 49, 100, 197, 256, 300, 513, 1000]
+CHANNELS += [256, 512]
+PIXELS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 14, 16, 19, 24, 28, 30, 33, 40, 56, 67, 112]
+LENGTHS = [*CHANNELS, 7, 49, 100, 197, 300, 513, 768, 1000]
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
 
 
@@ -154,12 +155,14 @@ def resize(g, x):
     require(3 <= x.rank <= 5 and all(array.size for array in x.arrays) and not g.has_non_finite)
     mode = g.random.choice(["nearest", "linear"] * 2 + ["cubic"])
     scales = [g.random.choice([2, 2, 2, 0.5, 4, 1])] * (x.rank - 2)
-    scales[-1] = g.random.choice([scales[0], scales[0], 2, 1.5 if mode != "nearest" else 1])
+    # Coordinates are computed in single precision.
+    if mode != "nearest" and x.dtype != np.float64 and chance(g, 0.3):
+        scales[-1] = 1.5
     require(max(array.size for array in x.arrays) * math.prod(scales) < MAX_ELEMENTS)
     # The reference derives coordinates from sizes that it has not rounded.
     sizes = [np.multiply(dim, scale) for dim, scale in zip(x.dims[2:], scales, strict=True)]
     require(x.dtype.kind == "f" and all(np.all(size % 1 == 0) for size in sizes))
-    coordinates = ["asymmetric", "half_pixel"] + ["align_corners"] * (mode != "nearest")
+    coordinates = ["asymmetric", "half_pixel"] + ["align_corners"] * (1.5 in scales)
     attributes = {"mode": mode, "coordinate_transformation_mode": g.random.choice(coordinates)}
     if mode == "nearest" and chance(g, 0.6):
         attributes["nearest_mode"] = "floor"
@@ -278,7 +281,7 @@ def order(g, x):
 
 
 def softmax(g, x):
-    return g.add("Softmax", x, axis=any_axis(g, x))
+    return g.add(g.random.choice(["Softmax", "Softmax", "LogSoftmax"]), x, axis=any_axis(g, x))
 
 
 def cumulate(g, x):
@@ -329,6 +332,7 @@ def reshape(g, x):
 
 def move_blocks(g, x):
     size = g.random.choice([2, 2, 3])
+    x = same_conv(g, x, 1, size * size * g.random.choice([1, 3, 16]), 3) if x.rank == 4 else x
     if chance(g, 0.4):
         return g.add("SpaceToDepth", x, blocksize=size)
     return g.add("DepthToSpace", x, blocksize=size, mode=g.random.choice(["DCR", "CRD"]))
@@ -383,7 +387,7 @@ def take_slice(g, x):
         start = g.random.choice([0, 1, size // 2, -2])
         end = g.random.choice([2**63 - 1, 2**63 - 1, -1, size // 2 + 1])
         step = g.random.choice([1, 1, 1, 2, 3])
-        spans.append((-1, -(2**63), -step) if chance(g, 0.15) else (start, end, step))
+        spans.append((-1, -(2**63), -step) if chance(g, 0.25) else (start, end, step))
     starts, ends, steps = map(list, zip(*spans, strict=True))
     y = g.add("Slice", x, starts, ends, axes, steps)
     require(all(array.size for array in y.arrays) or chance(g, 0.2))
@@ -404,3 +408,50 @@ def repeat(g, x):
         return g.add("Expand", x, [g.random.choice([1, 2, 9]) if d == 1 else 1 for d in x.dims])
     axis = any_axis(g, x) % x.rank
     return g.add("Tile", x, [g.random.randint(2, 3) if a == axis else 1 for a in range(x.rank)])
+
+
+def look_up(g, x):
+    """Reads a table at positions that the graph computes."""
+    require(x.rank < 4)
+    if x.dtype != np.int64:
+        x = g.random.choice([order(g, x), g.input(x.dims, np.int64)])
+    size = g.random.choice([7, 50])
+    table = g.weights([size, g.random.choice(CHANNELS)], np.float32)
+    return g.add("Gather", table, g.add("Mod", x, g.constant(size)))
+
+
+def scatter(g, x):
+    require(x.rank > 0 and smallest(x.dims[0]) > 0)
+    size = smallest(x.dims[0])
+    rows = np.array(g.random.sample(range(size), min(size, 5)))[:, None]
+    where = g.constant(rows) if chance(g, 0.5) else g.define([rows] * g.runs)
+    updates = activate(g, g.add("GatherND", x, where))
+    return g.add("ScatterND", x, where, updates, reduction=g.random.choice(["none", "add"]))
+
+
+def triangle(g, x):
+    return g.add("Trilu", x, g.constant(g.random.randint(-2, 2)), upper=int(chance(g, 0.5)))
+
+
+def einsum(g, x):
+    require(x.rank > 0 and x.dtype.kind == "f")
+    sizes = dict(zip("abcdef", x.dims, strict=False))
+    left, sizes["z"] = "".join(sizes), g.random.choice(CHANNELS[:12])
+    require(max(array.size for array in x.arrays) * sizes["z"] < 3e6)
+    right = g.random.sample(list(sizes), g.random.randint(1, min(len(sizes), 3)))
+    result = [c for c in sizes if (c in left) != (c in right) or (c in left and chance(g, 0.3))]
+    result = g.random.sample(result, len(result)) if chance(g, 0.5) else result
+    y = g.weights([sizes[c] for c in right], x.dtype, 0.3)
+    return g.add("Einsum", x, y, equation=f"{left},{''.join(right)}->{''.join(result)}")
+
+
+def quantize(g, x):
+    require(not g.has_non_finite)
+    scale, zero = g.constant(0.125, np.float32), g.constant(g.random.choice([0, 128]), np.uint8)
+    y = x if x.dtype == np.uint8 else g.add("QuantizeLinear", x, scale, zero)
+    if chance(g, 0.5):
+        return g.add("DequantizeLinear", y, scale, zero)
+    require(x.rank > 1 and max(array.size for array in x.arrays) < 50_000)
+    w = g.weights([x.dims[-1], g.random.choice(CHANNELS)], np.int8)
+    y = g.add("Cast", g.add("MatMulInteger", y, w, zero), to=TensorProto.FLOAT)
+    return g.add("Mul", y, scalar(g, y, 0.005))

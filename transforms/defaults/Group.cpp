@@ -219,6 +219,17 @@ private:
            !(root.vectorDim && task.sizes[*root.vectorDim] > 0);
   }
 
+  /// Tiling may show that no read is ever reached, as in a window of padding.
+  bool isUsedJustIn(const Nest &nest, const Place &place) const {
+    Site anchor = editor.site(place.block);
+    size_t depth = *anchor.depthOf(place.loop);
+    std::vector<Site> readers =
+        editor.readersOf(*editor.site(nest.block).block);
+    return !readers.empty() && llvm::all_of(readers, [&](const Site &reader) {
+      return reader.sharedDepth(anchor) > depth;
+    });
+  }
+
   void place() {
     int64_t width = panelWidth();
     std::vector<bool> follows =
@@ -244,6 +255,8 @@ private:
       std::optional<Place> at = follows[position] && inPanel ? inPanel : inTask;
       if (isFirstPass(position))
         at = anchors[readersOf(position)[0]].tile;
+      if (at && !isUsedJustIn(nest, *at))
+        at.reset();
       if (at)
         editor.computeAt(nest.block, at->block, at->loop);
       anchors[position] =
