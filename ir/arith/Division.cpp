@@ -1,5 +1,7 @@
 // The normal forms of quotients, remainders, minima and maxima.
 
+#include "ir/arith/Division.h"
+
 #include "ir/arith/AtomNode.h"
 #include "ir/arith/Checked.h"
 
@@ -40,14 +42,16 @@ static Parts divideByConstant(const Index &lhs, int64_t divisor) {
   return {quotient, lhs - quotient * divisor};
 }
 
-/// Polynomial long division.
-static Parts divideBySum(const Index &lhs, const Index &rhs) {
-  const Term &leading =
-      *llvm::max_element(rhs.terms(), [](const Term &a, const Term &b) {
-        return a.factors.size() != b.factors.size()
-                   ? a.factors.size() < b.factors.size()
-                   : a.factors < b.factors;
-      });
+const Term &leadingTerm(const Index &index) {
+  return *llvm::max_element(index.terms(), [](const Term &a, const Term &b) {
+    return a.factors.size() != b.factors.size()
+               ? a.factors.size() < b.factors.size()
+               : a.factors < b.factors;
+  });
+}
+
+static Parts longDivision(const Index &lhs, const Index &rhs) {
+  const Term &leading = leadingTerm(rhs);
   Parts parts{0, lhs};
   for (size_t left = 4 * lhs.terms().size(); left > 0; --left) {
     std::optional<Term> step;
@@ -58,6 +62,16 @@ static Parts divideBySum(const Index &lhs, const Index &rhs) {
       break;
     parts = {parts.quotient + Index(*step), parts.rest - Index(*step) * rhs};
   }
+  return parts;
+}
+
+Index polynomialQuotient(const Index &lhs, const Index &rhs) {
+  return longDivision(lhs, rhs).quotient;
+}
+
+/// Divides only if that leaves fewer terms.
+static Parts divideBySum(const Index &lhs, const Index &rhs) {
+  Parts parts = longDivision(lhs, rhs);
   if (parts.rest.terms().size() < lhs.terms().size())
     return parts;
   return {0, lhs};

@@ -362,8 +362,15 @@ Index Facts::simplify(const Index &index) const {
     if (atom.kind() == Kind::Data)
       return toIndex(simplify(atom.data()));
     Index lhs = simplify(atom.lhs()), rhs = simplify(atom.rhs());
-    if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod)
-      return simplifyDivision(atom.kind(), lhs, rhs);
+    if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod) {
+      Index result = simplifyDivision(atom.kind(), lhs, rhs);
+      // A divisor that stays keeps its spelling, in which it divides the extent
+      // of a fused loop.
+      const Atom *left = result.asAtom();
+      bool stays = left && !rhs.isConstant() && left->kind() == atom.kind() &&
+                   left->rhs() == rhs;
+      return stays ? combine(atom.kind(), left->lhs(), atom.rhs()) : result;
+    }
     if (proves(rhs - lhs))
       return atom.kind() == Kind::Min ? lhs : rhs;
     if (proves(lhs - rhs))

@@ -1,6 +1,7 @@
 // Decides `Facts::proves`.
 
 #include "ir/arith/Checked.h"
+#include "ir/arith/Division.h"
 #include "ir/arith/Facts.h"
 #include "ir/arith/Inequalities.h"
 
@@ -135,19 +136,79 @@ public:
   /// Puts each loop at its worst end. That settles most bounds of accesses, and
   /// takes products of any degree in its stride.
   static bool holdsAtTheCorner(const Facts &facts, const Index &goal) {
-    VarSet loops;
-    for (const Facts::Variable &variable : facts.variables)
-      if (variable.extent)
-        loops.insert(variable.name);
+    VarSet loops = loopsOf(facts);
     if (!goal.usesAny(loops))
       return false;
     std::optional<Index> least = facts.lowerBound(goal, loops);
     return least && facts.range(*least).low.value_or(-1) >= 0;
   }
 
-  static bool decide(const Facts &facts, const Index &goal) try {
-    return !hasCounterexample(facts, goal) &&
-           (holdsAtTheCorner(facts, goal) || Prover(facts).proves(goal));
+  /// For a positive `d`, `x / d <= k` says that `x < (k + 1) * d`, and
+  /// `x / d >= k` that `x >= k * d`.
+  static bool holdsMultipliedOut(const Facts &facts, const Index &goal,
+                                 int stepsLeft) {
+    for (const Term &term : goal.terms()) {
+      const Atom &atom = term.factors.front();
+      if (term.factors.size() > 1 || std::abs(term.coefficient) > 1 ||
+          atom.kind() != Kind::Div || atom.rhs().isConstant() ||
+          !Prover(facts).isPositive(atom.rhs()))
+        continue;
+      Index rest = goal - Index(term);
+      return decide(facts,
+                    term.coefficient > 0
+                        ? atom.lhs() + rest * atom.rhs()
+                        : guardLess(atom.lhs(), (rest + 1) * atom.rhs()),
+                    stepsLeft);
+    }
+    return false;
+  }
+
+  /// The simplest size by which `goal` multiplies something that moves.
+  static std::optional<Index> lowestStride(const Facts &facts,
+                                           const Index &goal) {
+    VarSet loops = loopsOf(facts);
+    std::map<Monomial, Index> strides;
+    for (const Term &term : goal.terms()) {
+      Monomial moving;
+      Term fixed{term.coefficient, {}};
+      for (const Atom &atom : term.factors)
+        (Index(atom).usesAny(loops) ? moving : fixed.factors).push_back(atom);
+      if (!moving.empty())
+        strides[moving] = strides[moving] + Index(fixed);
+    }
+    std::optional<Index> lowest;
+    for (const Index &stride : llvm::make_second_range(strides))
+      if (!stride.isConstant() &&
+          (!lowest || leadingTerm(stride).factors.size() <
+                          leadingTerm(*lowest).factors.size()))
+        lowest = leadingTerm(stride).coefficient > 0 ? stride : -stride;
+    return lowest;
+  }
+
+  /// Bounds a flattened position one digit at a time: `high * stride + low` is
+  /// at least zero if both digits are, perhaps once `low` has borrowed.
+  static bool holdsByDigits(const Facts &facts, const Index &goal,
+                            int stepsLeft) {
+    std::optional<Index> stride = lowestStride(facts, goal);
+    if (!stride || !decide(facts, *stride, stepsLeft))
+      return false;
+    Index high = polynomialQuotient(goal, *stride), low = goal - high * *stride;
+    return llvm::any_of(std::array{0, 1}, [&](int64_t borrowed) {
+      return decide(facts, low + *stride * borrowed, stepsLeft) &&
+             decide(facts, high - borrowed, stepsLeft);
+    });
+  }
+
+  static bool decide(const Facts &facts, const Index &goal,
+                     int stepsLeft = maxRewrites) try {
+    if (facts.range(goal).low.value_or(-1) >= 0)
+      return true;
+    if (hasCounterexample(facts, goal))
+      return false;
+    return holdsAtTheCorner(facts, goal) ||
+           (stepsLeft > 0 && (holdsMultipliedOut(facts, goal, stepsLeft - 1) ||
+                              holdsByDigits(facts, goal, stepsLeft - 1))) ||
+           Prover(facts).proves(goal);
   } catch (const Error &) {
     // An overflow on the way proves nothing, and is not the user's doing.
     return false;
@@ -156,6 +217,15 @@ public:
 private:
   static constexpr size_t maxRows = 96;
   static constexpr size_t maxCaseSplits = 5;
+  static constexpr int maxRewrites = 5;
+
+  static VarSet loopsOf(const Facts &facts) {
+    VarSet loops;
+    for (const Facts::Variable &variable : facts.variables)
+      if (variable.extent)
+        loops.insert(variable.name);
+    return loops;
+  }
 
   /// Spells remainders by quotients, which relates the two.
   Index expand(const Index &index) {
@@ -253,10 +323,7 @@ private:
 
   /// Bounds of `index` in symbols alone.
   std::vector<Index> upperBounds(const Index &index) {
-    VarSet loops;
-    for (const Facts::Variable &variable : facts.variables)
-      if (variable.extent)
-        loops.insert(variable.name);
+    VarSet loops = loopsOf(facts);
     std::vector<Index> bounds;
     if (!index.usesAny(loops))
       return bounds;

@@ -185,6 +185,33 @@ TEST(Facts, AnswersHoldAtEveryPoint) {
   EXPECT_GT(proved * 3, caseCount());
 }
 
+TEST(Facts, BoundsAFlattenedPositionByItsDigits) {
+  Index m = Index::var("m"), n = Index::var("n"), rows = m - 2;
+  Facts facts = factsOfSizes();
+  facts.addLoop("i", 4);
+  facts.addLoop("j", m + 4);
+  facts.addLoop("k", n);
+  Index row = Index::var("j") - 3;
+  facts.assume(row);
+  facts.assume(guardLess(row, rows));
+  Index position =
+      flatten({Index::var("i"), row, Index::var("k")}, {4, rows, n});
+  EXPECT_TRUE(facts.provesWithin(position, rows * n * 4));
+  EXPECT_FALSE(facts.provesWithin(position, rows * n * 4 - 1));
+  EXPECT_FALSE(facts.proves(position - 1));
+}
+
+TEST(Facts, BoundsAQuotientByASize) {
+  Index tiles = ceilDiv(Index::var("n"), 6);
+  Index i = Index::var("i"), j = Index::var("j");
+  Facts facts = factsOfSizes();
+  facts.addLoop("i", ceilDiv(tiles * 2, 3));
+  facts.addLoop("j", 6);
+  facts.assume(guardLess(i * 6 + j, tiles * 4));
+  EXPECT_TRUE(facts.provesWithin((i * 3 + j / 2) / tiles, 2));
+  EXPECT_FALSE(facts.provesWithin((i * 3 + j / 2) / tiles, 1));
+}
+
 /// Loops and bindings as splits and fuses leave them.
 struct Nest {
   Nest(Random &random, int steps) {
