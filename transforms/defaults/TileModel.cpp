@@ -30,7 +30,7 @@ static double slotsOf(const Operand &operand, std::optional<int64_t> stride,
   if (!isStore && stride && std::abs(*stride) <= 4)
     return 2 * std::abs(*stride);
   // Stores that are far apart compete for a few sets of the cache.
-  return (isStore && stride > 64 * lanes ? 8 : 3) * lanes;
+  return (isStore && stride > 64 * lanes ? 5 : 3) * lanes;
 }
 
 TileModel::TileModel(const Nest &nest, const Target &target,
