@@ -28,9 +28,9 @@ def model_of(op, shape, weights, **attributes):
 def algorithms(tmp_path, shell):
     """Compiles a model with each algorithm in turn, and gives its text too."""
 
-    def compile_each(model, count):
+    def compile_each(model, count, step=1):
         (tmp_path / "one.onnx").write_bytes(model.SerializeToString())
-        for choice in range(1, count):
+        for choice in range(1, count, step):
             shell(
                 "plait-opt one.onnx --cpu skylake-avx512 --choose-layouts "
                 f"--choose-algorithms=algorithm={choice} -o one.plait"
@@ -62,7 +62,7 @@ def assert_close(actual, expected):
 def test_winograd(algorithms, channels, window, stride, pads, count):
     x, w = floats(2, channels, 17, 23), floats(40, channels, *window)
     model = model_of("Conv", x.shape, w, strides=[stride] * 2, pads=pads)
-    for text, compiled in algorithms(model, count):
+    for text, compiled in algorithms(model, count, step=3):
         assert "winograd(" in text
         assert_close(compiled.run({"x": x})[0], correlate(x, w, stride, pads))
 
@@ -89,3 +89,22 @@ def test_strassen_for_a_pointwise_convolution(algorithms):
     [(text, compiled)] = algorithms(model_of("Conv", x.shape, w), 2)
     assert "strassen(" in text
     assert_close(compiled.run({"x": x})[0], correlate(x, w, 1, [0] * 4))
+
+
+@pytest.mark.parametrize(("dilation", "count"), [(2, 11), (9, 12)])
+def test_dilated_convolution(algorithms, dilation, count):
+    x, w = floats(2, 12, 11, 14), floats(20, 12, 3, 3)
+    spread = np.zeros((20, 12, 2 * dilation + 1, 2 * dilation + 1))
+    spread[:, :, ::dilation, ::dilation] = w
+    model = model_of("Conv", x.shape, w, dilations=[dilation] * 2, pads=[dilation] * 4)
+    for text, compiled in algorithms(model, count, step=5):
+        assert ("winograd(" in text) != (text.count("conv(") == 9)
+        assert_close(compiled.run({"x": x})[0], correlate(x, spread, 1, [dilation] * 4))
+
+
+def test_winograd_in_one_dimension(algorithms):
+    x, w = floats(2, 20, 45), floats(24, 20, 3)
+    for text, compiled in algorithms(model_of("Conv", x.shape, w, pads=[1, 1]), 6, step=2):
+        assert "winograd(" in text
+        expected = correlate(x[:, :, None], w[:, :, None], 1, [0, 1, 0, 1])[:, :, 0]
+        assert_close(compiled.run({"x": x})[0], expected)

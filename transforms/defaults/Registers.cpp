@@ -146,6 +146,8 @@ private:
   int rankOf(size_t dim) const {
     if (nest.dims[dim].isWhole)
       return nest.dims[dim].isSelector ? 6 : 5;
+    if (dim == turned)
+      return 5;
     if (dim == nest.vectorDim)
       return nest.isContraction() ? 0 : 4;
     if (dim == nest.rowDim)
@@ -159,10 +161,26 @@ private:
     return picksWeights ? 1 : 2;
   }
 
+  /// The dimension along which an operand is dense that the lanes scatter. Its
+  /// loop goes innermost, to use up the cache lines that one vector touches.
+  std::optional<size_t> findTurnedDim() const {
+    for (const Operand &operand : nest.operands) {
+      auto stride = nest.vectorDim
+                        ? operand.stride(nest.dims[*nest.vectorDim], nest.lanes)
+                        : 0;
+      for (auto [position, dim] : llvm::enumerate(nest.dims))
+        if (stride >= nest.lanes && operand.stride(dim, nest.lanes) == 1)
+          return position;
+    }
+    return std::nullopt;
+  }
+
   Anchors tileFinish() {
     bool isPlainMap = nest.reduction.empty() &&
                       llvm::none_of(nest.dims, std::mem_fn(&Dim::isWhole));
-    std::string lanes = cut(nest.vectorDim, isPlainMap ? 0 : tile.width);
+    turned = isPlainMap ? findTurnedDim() : std::nullopt;
+    std::string lanes =
+        cut(nest.vectorDim, isPlainMap && !turned ? 0 : tile.width);
     std::string rows = tile.rows > 1 ? cut(nest.rowDim, tile.rows) : "";
 
     std::vector<std::pair<int, size_t>> ranked;
@@ -363,6 +381,7 @@ private:
   Names &loops = placement.loops;
   /// The loops over the tiles, and those of them that keep the same weights.
   Names steps, revisits;
+  std::optional<size_t> turned;
 };
 
 } // namespace

@@ -219,6 +219,47 @@ static void copyScatteredOperands(Editor &editor, StringRef block,
     editor.attempt("cache_read", {Editor::name(block), Editor::name(buffer)});
 }
 
+/// Cuts a reduction over the rows of a large operand into bands. Each thread
+/// then sums the rows that it holds, and only partial results cross over.
+static void shareReduction(Editor &editor, StringRef name,
+                           const Scenario &scenario) {
+  constexpr double leastPoints = 1 << 15;
+  constexpr int64_t symbolicBands = 8;
+  Site site = editor.site(name);
+  std::vector<Access> reads = distinctReads(site, editor.kernel());
+  int64_t threads = editor.target().threads;
+  auto rows = llvm::find_if(reads, [&](const Access &read) {
+    return read.indices.size() == site.loops.size() &&
+           !editor.isConstant(read.buffer) &&
+           llvm::all_of(read.indices, [&](const Index &index) {
+             return index.asVar() && site.depthOf(*index.asVar());
+           });
+  });
+  if (!site.block->reducer || threads == 1 || rows == reads.end() ||
+      pointsOf(*site.block, scenario) < leastPoints)
+    return;
+  for (const Index &index : rows->indices) {
+    const For &loop = *site.loops[*site.depthOf(*index.asVar())];
+    int64_t extent = scenario(loop.extent);
+    if (!site.isReduceLoop(loop.var)) {
+      // A symbolic batch may well be 1.
+      if (loop.extent.isConstant())
+        return;
+      continue;
+    }
+    if (extent < 4 * threads ||
+        (&index == &rows->indices.back() && site.loops.size() > 1))
+      return;
+    int64_t bands =
+        loop.extent.isConstant() ? threads : symbolicBands * threads;
+    std::string outer =
+        editor.split(name, std::string(loop.var), (extent + bands - 1) / bands)
+            .first;
+    editor.apply("rfactor", {Editor::loop(name, outer)});
+    return;
+  }
+}
+
 /// Moves the vector's dimension of each scratch operand last, unless an earlier
 /// call has settled its layout.
 static void layOutScratch(Editor &editor, const Nest &nest, VarSet &settled) {
@@ -260,6 +301,8 @@ static bool writesOutput(const Editor &editor, StringRef block) {
 
 std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
   inlineCheapBlocks(editor, scenario);
+  for (const std::string &name : blocksOf(editor))
+    shareReduction(editor, name, scenario);
   std::map<std::string, std::string> reductionOf;
   VarSet finished, settled;
   Names blocks = blocksOf(editor);

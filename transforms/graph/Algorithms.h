@@ -10,7 +10,7 @@ namespace plait {
 struct Algorithm {
   /// Summed over all cores.
   double cycles;
-  /// Null for the direct algorithm.
+  /// Null for the direct algorithm. The result may yet need a reshape.
   std::function<Value *(Builder)> build;
 };
 
@@ -31,7 +31,7 @@ double typicalExtent(const Index &dim);
 /// dimensions at once.
 Value *kronecker(Builder builder, const Matrix &outer, const Matrix &inner);
 
-/// The ways to compute a channels-last 2-D convolution of one group.
+/// The ways to compute a channels-last 1-D or 2-D convolution of one group.
 std::vector<Algorithm> convolutionAlgorithms(const Node &node,
                                              const Target &target);
 

@@ -67,11 +67,10 @@ static std::vector<Algorithm> algorithmsFor(const Node &node, const Func &func,
       weights.elements() == 0)
     return {};
   if (node.is("conv")) {
-    if (weights.rank() != 4 || intAttribute(node, "groups") != 1 ||
-        node.attribute<std::string>("layout") != "channels_last" ||
-        !allAre(node, "dilations", 1))
+    if (weights.rank() > 4 || intAttribute(node, "groups") != 1 ||
+        node.attribute<std::string>("layout") != "channels_last")
       return {};
-    if (weights.shape[2] * weights.shape[3] != 1 ||
+    if (product(ArrayRef(weights.shape).drop_front(2)) != 1 ||
         !allAre(node, "strides", 1) || !allAre(node, "before", 0) ||
         !allAre(node, "after", 0))
       return convolutionAlgorithms(node, target);
@@ -102,8 +101,10 @@ static void chooseIn(Region &region, const Func &func, Module &module,
         siteOf(*node), "algorithm",
         llvm::to_vector(llvm::seq(std::ssize(algorithms))),
         best - algorithms.begin())];
+    Builder builder = builderAt(module, region, *node);
     if (chosen.build)
-      replaceResults(*node, chosen.build(builderAt(module, region, *node)));
+      replaceResults(*node, builder.reshape(chosen.build(builder),
+                                            node->result()->type.shape));
   }
 }
 

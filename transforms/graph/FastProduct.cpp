@@ -25,10 +25,8 @@ static Value *buildStrassen(Builder builder, const Node &node,
       constants.op("matmul",
                    {kronecker(constants, strassen().weights, {{1}}), quarters}),
       {7, depth / 2, columns / 2});
-  return builder.reshape(
-      builder.op("strassen",
-                 {builder.reshape(node.operand(0), operand), combined}),
-      node.result()->type.shape);
+  return builder.op("strassen",
+                    {builder.reshape(node.operand(0), operand), combined});
 }
 
 std::vector<Algorithm> productAlgorithms(const Node &node, size_t batch,

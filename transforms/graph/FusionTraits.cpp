@@ -30,9 +30,13 @@ Reading compareWithTarget(const Kernel &kernel, const Block &block,
   auto to = wideDims(block.targets.front(), kernel.outputs.front().type);
   if (from == to)
     return Reading::Elementwise;
-  return std::is_permutation(from.begin(), from.end(), to.begin(), to.end())
-             ? Reading::Moved
-             : Reading::Other;
+  if (!std::is_permutation(from.begin(), from.end(), to.begin(), to.end()))
+    return Reading::Other;
+  constexpr double longDimension = 16;
+  bool turns = from.back() != to.back() &&
+               typicalSize(from.back().second) > longDimension &&
+               typicalSize(to.back().second) >= longDimension;
+  return turns ? Reading::Turned : Reading::Moved;
 }
 
 /// A split gives a sum of axes, and a merge gives quotients and remainders of

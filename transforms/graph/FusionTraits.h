@@ -28,6 +28,9 @@ struct FusionTraits {
     Elementwise,
     /// Each element once, for another position.
     Moved,
+    /// The same, with a long innermost dimension of another axis. That wants
+    /// blocks of its own, which a register tile is too short for.
+    Turned,
     /// At positions that depend on data.
     Table,
     Other,
