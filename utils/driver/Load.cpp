@@ -7,6 +7,7 @@
 #include "utils/driver/Copy.h"
 #include "utils/driver/Specialize.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace plait {
@@ -14,7 +15,31 @@ namespace {
 
 enum class Format : uint8_t { Onnx, OnnxText, Plait };
 
+[[noreturn]] void refuseTensorFlow(StringRef path, StringRef option,
+                                   StringRef more = "") {
+  fail({},
+       "'{0}' is a TensorFlow model; convert it to ONNX with "
+       "`python -m tf2onnx.convert {1} '{0}'{2} --output model.onnx`",
+       path, option, more);
+}
+
+void refuseIfTensorFlow(const SourceFile &source) {
+  StringRef path = source.name;
+  if (llvm::sys::path::filename(path) == "saved_model.pb") {
+    StringRef folder = llvm::sys::path::parent_path(path);
+    refuseTensorFlow(folder.empty() ? "." : folder, "--saved-model");
+  }
+  // ONNX models go by this extension too. A GraphDef starts with a node's tag.
+  if (path.ends_with(".pb") && source.text.starts_with('\x0a'))
+    refuseTensorFlow(path, "--graphdef", " --inputs NAME:0 --outputs NAME:0");
+  if (path.ends_with(".h5") || path.ends_with(".keras"))
+    refuseTensorFlow(path, "--keras");
+  if (path.ends_with(".tflite"))
+    refuseTensorFlow(path, "--tflite");
+}
+
 Format formatOf(const SourceFile &source) {
+  refuseIfTensorFlow(source);
   if (source.text.starts_with("\177ELF"))
     fail({},
          "'{0}' is already compiled; expected a .onnx, .onnxtxt or .plait file",
@@ -79,6 +104,8 @@ std::unique_ptr<llvm::MemoryBuffer> readInput(StringRef path) {
 }
 
 std::shared_ptr<const SourceFile> readSource(StringRef path) {
+  if (!path.empty() && llvm::sys::fs::exists(path + "/saved_model.pb"))
+    refuseTensorFlow(path, "--saved-model");
   return std::make_shared<SourceFile>(
       SourceFile{path == "-" ? "<stdin>" : path.str(),
                  readInput(path)->getBuffer().str()});
