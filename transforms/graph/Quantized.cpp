@@ -71,6 +71,9 @@ const Quantized *QuantizedValues::find(const Value *value) const {
 std::optional<Quantized> QuantizedValues::moved(const Node &node,
                                                 Quantized source,
                                                 Builder &builder) const {
+  // Only a transpose takes parameters of an axis along.
+  if (!source.isPerTensor() && !node.is("transpose"))
+    return std::nullopt;
   std::vector<Value *> operands = node.operands().vec();
   operands[0] = source.integers;
   if (node.is("transpose")) {
@@ -80,8 +83,6 @@ std::optional<Quantized> QuantizedValues::moved(const Node &node,
         *parameter = builder.transpose(
             builder.reshape(old, alignedTo(order.size(), old->type.shape)),
             order);
-  } else if (!source.isPerTensor()) {
-    return std::nullopt;
   } else if (node.is("pad")) {
     if (numberOf(operands[1]) != 0.0)
       return std::nullopt;
