@@ -191,8 +191,10 @@ def parse_options() -> argparse.Namespace:
     add("--limit", type=positive, default=300, help="seconds for a compile (default: %(default)s)")
     options = parser.parse_args()
     for file in options.files:
-        if not file.is_file():
-            parser.error(f"{file} is not a file")
+        try:
+            make_feeds(file)
+        except Exception as error:
+            parser.error(f"{file} is not an ONNX model with tensors as inputs: {error}")
     return options
 
 

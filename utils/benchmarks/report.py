@@ -70,7 +70,7 @@ def chart(rows: dict[str, Row], caption: str) -> str:
     pitch = bar * len(peers) + 10
     bottom = top + pitch * len(rows)
     parts = [box(0, 0, width, bottom + 44, "white")]
-    parts.append(label(12, 22, "How many times as fast plait is as", size=15))
+    parts.append(label(12, 22, "plait's speed-up over each engine, with no tuning", size=15))
     for index, peer in enumerate(peers):
         parts.append(box(12 + 130 * index, 35, bar, bar, COLOURS[peer]))
         parts.append(label(28 + 130 * index, 44, ENGINES[peer].title))
