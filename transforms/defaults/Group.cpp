@@ -193,13 +193,37 @@ private:
     }
     if (outer.empty())
       return placement;
+    size_t shared = task.isParallel ? arrangeForThreads(outer) : 0;
     reorderInside(outer, placement.loops);
-    placement.outer = {root.block, task.isParallel
-                                       ? editor.fuse(root.block, outer)
-                                       : outer.back()};
-    if (task.isParallel)
-      editor.parallel(root.block, placement.outer->loop);
+    if (shared > 0) {
+      std::string fused =
+          editor.fuse(root.block, {outer.begin(), outer.begin() + shared});
+      editor.parallel(root.block, outer[shared - 1] = fused);
+    }
+    placement.outer = {root.block, outer.back()};
     return placement;
+  }
+
+  /// How many of the loops, from the first, the threads share. A fused loop
+  /// divides by extents, and little can be proved of one that is clamped.
+  size_t arrangeForThreads(Names &loops) const {
+    Site site = editor.site(root.block);
+    auto extentOf = [&](StringRef loop) {
+      return site.loops[*site.depthOf(loop)]->extent;
+    };
+    bool isClamped = false;
+    for (const std::string &loop : loops)
+      extentOf(loop).forEachAtom([&](const Atom &atom) {
+        isClamped |=
+            atom.kind() == Atom::Kind::Min || atom.kind() == Atom::Kind::Max;
+      });
+    if (!isClamped)
+      return loops.size();
+    auto longest = llvm::max_element(loops, [&](auto &lhs, auto &rhs) {
+      return scenarios.small(extentOf(lhs)) < scenarios.small(extentOf(rhs));
+    });
+    std::rotate(loops.begin(), longest, longest + 1);
+    return 1;
   }
 
   void reorderInside(Names outer, const Names &inner) {

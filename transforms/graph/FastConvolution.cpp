@@ -275,7 +275,7 @@ void addTapByTap(std::vector<Algorithm> &algorithms, const Convolution &conv,
 /// The list with `filler` for the height of a 1-D convolution, at `position`.
 template <typename T>
 std::vector<T> asPlanar(std::vector<T> items, size_t rank, size_t position,
-                        T filler) {
+                        const T &filler) {
   if (items.size() < rank)
     items.insert(items.begin() + position, filler);
   return items;
