@@ -156,7 +156,8 @@ static bool join(plait_pool *pool, int count) {
     pending = 0;
     for (Worker *it = pool->workers; it != pool->workers + count; ++it) {
       int state = stateOf(it);
-      if (state == Posted && spin.elapsed > GraceNanoseconds &&
+      if (state == Posted &&
+          (pool->hasStalled || spin.elapsed > GraceNanoseconds) &&
           claim(it, Idle)) {
         it->task(it->closure, it->begin, it->end, pool->scratch[0].data);
         tookOver = true;
@@ -167,7 +168,7 @@ static bool join(plait_pool *pool, int count) {
     if (pending)
       spinOnce(&spin);
   }
-  return tookOver;
+  return pool->hasStalled = tookOver;
 }
 
 void plait_share_out(plait_pool *pool, plait_task *task, const void *closure,

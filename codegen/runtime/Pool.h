@@ -18,6 +18,8 @@ typedef struct {
   /* Null until the first loop that has work for a second thread. */
   struct plait_worker *workers;
   int workerCount;
+  /* Whether a worker lost its last share. It then gets no grace. */
+  int hasStalled;
   /* The process that the workers live in. */
   pid_t owner;
 } plait_pool;

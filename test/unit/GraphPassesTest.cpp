@@ -1,3 +1,4 @@
+#include "codegen/Codegen.h"
 #include "ir/interp/Interpreter.h"
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
@@ -96,8 +97,9 @@ private:
     case 11:
       return reshape(x, axis);
     case 12: {
-      Value *peak = builder.op(
-          "reduce", {x}, {{"reducer", "maximum"}, {"axes", Shape{Index(axis)}}});
+      Value *peak =
+          builder.op("reduce", {x},
+                     {{"reducer", "maximum"}, {"axes", Shape{Index(axis)}}});
       return between(0, 1) ? peak : builder.op("mul", {x, peak});
     }
     case 13:
@@ -232,7 +234,7 @@ bool areClose(const Tensor &lhs, const Tensor &rhs) {
 
 /// Every odd seed answers each choice at random.
 PassContext contextFor(unsigned seed) {
-  PassContext context{.precise = true};
+  PassContext context{.target = targetFor("haswell"), .precise = true};
   if (seed % 2)
     context.chooser = [random = std::mt19937(seed)](
                           StringRef, StringRef, ArrayRef<int64_t> candidates,

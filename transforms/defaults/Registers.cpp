@@ -6,6 +6,8 @@
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <numeric>
+
 namespace plait::defaults {
 
 using Role = Operand::Role;
@@ -13,6 +15,7 @@ using Source = Operand::Source;
 
 /// A reduce loop this short costs more in branches than in code.
 constexpr int64_t shortLoop = 4;
+constexpr int64_t streams = 4;
 
 static bool isWeights(const Nest &nest, const Operand &operand) {
   return operand.role == Role::Term && operand.source == Source::Constant &&
@@ -44,6 +47,10 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
     if (operand.type.shape[across] == width)
       width = width < nest.lanes ? llvm::PowerOf2Ceil(width)
                                  : llvm::alignTo(width, nest.lanes);
+    // Weights that are read just once come faster as several distant streams.
+    if (!nest.rowDim && width % nest.lanes == 0 &&
+        operand.type.bytes().constantTerm() > editor.target().l2Bytes)
+      width /= std::gcd(width / nest.lanes, streams);
     bool hasPanels = !nest.dims[*nest.vectorDim].isReduce;
     std::vector<Index> map;
     if (hasPanels)
