@@ -134,7 +134,8 @@ Body rewrite(const Body &body, function_ref<Body(const Stmt &)> replace);
 void forEachExpr(const Stmt &stmt, function_ref<void(const Expr &)> visit);
 
 /// Replaces every access in `body`: loads, targets and prefetches.
-Body mapAccesses(const Body &body, function_ref<Access(const Access &)> replace);
+Body mapAccesses(const Body &body,
+                 function_ref<Access(const Access &)> replace);
 
 /// Replaces free variables. The caller sees to it that no loop or axis inside
 /// captures a variable of the replacements.

@@ -10,7 +10,9 @@ namespace plait {
 class NameSet {
 public:
   /// Marks `name` as taken. Returns false if it already was.
-  bool reserve(StringRef name) { return nextSuffix.try_emplace(name, 1).second; }
+  bool reserve(StringRef name) {
+    return nextSuffix.try_emplace(name, 1).second;
+  }
   bool contains(StringRef name) const { return nextSuffix.contains(name); }
   /// Takes `hint` if it is free, else the first free `hint_1`, `hint_2`, ...
   std::string fresh(StringRef hint);
