@@ -26,7 +26,7 @@ void print(const Module &module, const Target &target, Unit::Format format,
 
 std::shared_ptr<const Program> generateCode(const Module &module,
                                             const CodegenOptions &options) {
-  Plan plan = planEntry(module);
+  Plan plan = planEntry(module, options.state);
   size_t kernels = plan.kernels.size(), done = 0;
   std::vector<std::string> objects(kernels + 1);
   std::mutex progressMutex;

@@ -30,10 +30,18 @@ struct CallProfile {
   double bytes = 0;
 };
 
+/// For some inputs, the output that stays in a context to feed it in the next
+/// call. Neither is a port of the compiled model.
+using StateFeeds = std::map<std::string, std::string>;
+
+/// Throws unless the outputs of `func` can feed its inputs so.
+void checkState(const Func &func, const StateFeeds &state);
+
 struct CodegenOptions {
   Target target;
   /// Hears how many of the kernels are compiled, from one thread at a time.
   std::function<void(size_t done, size_t total)> progress;
+  StateFeeds state;
 };
 
 /// Native code for the entry function of a lowered module, and its weights.

@@ -89,6 +89,7 @@ std::string Description::encode() const {
   Writer writer;
   writer.write(inputs);
   writer.write(outputs);
+  writer.write(static_cast<int64_t>(states));
   writer.write(calls);
   return std::move(writer.bytes);
 }
@@ -98,6 +99,9 @@ std::optional<Description> Description::decode(StringRef bytes) {
   Description description;
   reader.read(description.inputs);
   reader.read(description.outputs);
+  description.states = reader.number();
+  reader.isValid &= description.states <= std::min(description.inputs.size(),
+                                                   description.outputs.size());
   reader.read(description.calls);
   if (!reader.isValid || !reader.rest.empty())
     return std::nullopt;

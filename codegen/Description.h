@@ -7,6 +7,8 @@ namespace plait {
 /// What a compiled model tells whoever loads it.
 struct Description {
   std::vector<Port> inputs, outputs;
+  /// So many of the last outputs feed the last inputs, and callers see neither.
+  size_t states = 0;
   /// One for each kernel call, with nothing counted.
   std::vector<CallProfile> calls;
 

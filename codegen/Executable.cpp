@@ -83,11 +83,17 @@ std::shared_ptr<const Executable> Executable::fromLibrary(StringRef path) {
       std::make_unique<State>(State{model, std::move(*description)})));
 }
 
-ArrayRef<Port> Executable::inputs() const { return state->description.inputs; }
+ArrayRef<Port> Executable::inputs() const {
+  return ArrayRef(state->description.inputs)
+      .drop_back(state->description.states);
+}
 
 ArrayRef<Port> Executable::outputs() const {
-  return state->description.outputs;
+  return ArrayRef(state->description.outputs)
+      .drop_back(state->description.states);
 }
+
+bool Executable::hasState() const { return state->description.states > 0; }
 
 struct Context::State {
   const plait_interface &runtime;
@@ -135,6 +141,8 @@ std::vector<Tensor> Context::run(ArrayRef<Tensor> inputs) {
                                       &results));
   return std::move(results.tensors);
 }
+
+void Context::reset() { state->runtime.reset(state->handle); }
 
 void Context::startProfile() {
   state->samples.assign(executable->state->description.calls.size(), {});

@@ -15,6 +15,8 @@ public:
 
   ArrayRef<Port> inputs() const;
   ArrayRef<Port> outputs() const;
+  /// Whether a call depends on the earlier calls of its context.
+  bool hasState() const;
 
 private:
   friend class Context;
@@ -36,6 +38,9 @@ public:
   void run(const plait_input *inputs, plait_output *outputs);
   /// The same, into tensors that belong to the caller.
   std::vector<Tensor> run(ArrayRef<Tensor> inputs);
+
+  /// Returns the state to what the first call sees.
+  void reset();
 
   /// Times each kernel call of the runs that follow.
   void startProfile();

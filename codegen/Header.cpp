@@ -35,7 +35,11 @@ void describe(llvm::raw_ostream &os, StringRef array, ArrayRef<Port> ports) {
 } // namespace
 
 std::string headerFor(const Program &program, StringRef prefix) {
-  const auto &[inputs, outputs, calls] = program.description;
+  size_t states = program.description.states;
+  ArrayRef<Port> inputs =
+      ArrayRef(program.description.inputs).drop_back(states);
+  ArrayRef<Port> outputs =
+      ArrayRef(program.description.outputs).drop_back(states);
   std::string text;
   llvm::raw_string_ostream os(text);
   os << format("/* A model that plait compiled for the CPU {0}.\n\n",
@@ -66,6 +70,9 @@ int {0}_run({0}_context *, const plait_input *inputs, plait_output *outputs);
 
 /* Why the latest call failed. The text is valid until the next call. */
 const char *{0}_error(const {0}_context *);
+
+/* Returns the state, if the model has any, to what the first call sees. */
+void {0}_reset({0}_context *);
 
 void {0}_destroy({0}_context *);
 

@@ -1,5 +1,7 @@
 #include "codegen/Plan.h"
 
+#include "codegen/State.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -49,18 +51,22 @@ class Planner {
 public:
   explicit Planner(const Module &module) : module(module) {}
 
-  Plan run() {
+  Plan run(const StateFeeds &state) {
     plan.func = &module.entry();
-    addInputs();
-    addOutputs();
+    PortOrder order = orderPorts(*plan.func, state);
+    plan.description.states = state.size();
+    addInputs(order.inputs);
+    addOutputs(order.outputs);
     addRegion(plan.func->body);
     return std::move(plan);
   }
 
 private:
-  void addInputs() {
+  void addInputs(ArrayRef<size_t> order) {
     VarSet bound;
-    for (const Value *input : plan.func->body.parameters()) {
+    std::vector<Value *> parameters = plan.func->body.parameters();
+    for (size_t position : order) {
+      const Value *input = plan.inputs.emplace_back(parameters[position]);
       plan.storage[input] = {Storage::Kind::Input,
                              plan.description.inputs.size()};
       plan.description.inputs.push_back(portOf(input->name, input->type));
@@ -73,15 +79,18 @@ private:
       checkType(input->type, "input " + quoted(input->name), nullptr);
   }
 
-  void addOutputs() {
+  void addOutputs(ArrayRef<size_t> order) {
     const Func &func = *plan.func;
-    for (auto [position, result] : llvm::enumerate(func.body.results())) {
+    std::vector<Storage> &destinations = plan.destinations[&func.body];
+    destinations.resize(order.size());
+    for (size_t position : order) {
+      destinations[position] = {Storage::Kind::Output, plan.outputs.size()};
+      const Value *result =
+          plan.outputs.emplace_back(func.body.results()[position]);
       std::string name = position < func.resultNames.size()
                              ? func.resultNames[position]
                              : result->name;
       plan.description.outputs.push_back(portOf(name, result->type));
-      plan.destinations[&func.body].push_back(
-          {Storage::Kind::Output, position});
     }
   }
 
@@ -307,8 +316,8 @@ std::string placeOf(const Node &node) {
   return describe(node.location, node.op->name);
 }
 
-Plan planEntry(const Module &module) {
-  Plan plan = Planner(module).run();
+Plan planEntry(const Module &module, const StateFeeds &state) {
+  Plan plan = Planner(module).run(state);
   for (PlannedKernel &planned : plan.kernels)
     planned.flops = countFlops(*planned.kernel);
   return plan;

@@ -61,6 +61,8 @@ struct PlannedCall {
 struct Plan {
   const Func *func;
   Description description;
+  /// The parameters and the results, in the order of the description.
+  std::vector<Value *> inputs, outputs;
   /// Those that the inputs bind.
   std::vector<std::string> symbols;
   std::vector<PlannedKernel> kernels;
@@ -93,7 +95,7 @@ std::string placeOf(const Node &node);
 
 /// Throws unless the entry function holds only views, control nodes and calls
 /// of lowered kernels.
-Plan planEntry(const Module &module);
+Plan planEntry(const Module &module, const StateFeeds &state = {});
 
 /// The arithmetic operations on floats in one run of a lowered kernel. Partial
 /// tiles may count as whole, and a `while` counts once.

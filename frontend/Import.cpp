@@ -3,6 +3,7 @@
 #include "frontend/Converter.h"
 #include "frontend/Custom.h"
 #include "frontend/Inputs.h"
+#include "frontend/Ports.h"
 #include "frontend/Support.h"
 
 #include "llvm/ADT/DenseSet.h"
@@ -62,16 +63,27 @@ public:
     checkOperators(model, custom);
     Scope scope{.opset = model.opset};
     declareInputs(scope, options);
+    // Inputs and outputs are converted as if by a node.
+    OnnxNode none;
+    Surroundings around{builder, symbols};
+    NodeView boundary(none, model.opset, {}, around);
+    for (const OnnxPort &input : model.graph.inputs)
+      if (scope.values.contains(input.name))
+        scope.values[input.name] =
+            joinInput(boundary, input, [&](const std::string &name) {
+              return *find(name, scope);
+            });
     std::vector<Value *> results;
     for (auto [output, result] :
          llvm::zip(model.graph.outputs, importMain(scope))) {
-      if (!output.unsupportedType.empty() || result->container)
+      if (!output.unsupportedType.empty())
         unsupported({}, "output {0} is {1}, which is not supported",
-                    plait::quoted(output.name),
-                    output.unsupportedType.empty() ? "no tensor"
-                                                   : output.unsupportedType);
-      results.push_back(result->value());
-      main.resultNames.push_back(output.name);
+                    plait::quoted(output.name), output.unsupportedType);
+      for (const auto &[name, part] :
+           splitOutput(boundary, output.name, *result)) {
+        results.push_back(part.value());
+        main.resultNames.push_back(name);
+      }
     }
     if (results.empty())
       fail({}, "the model has no outputs");
@@ -148,7 +160,8 @@ private:
     std::optional<Val> value = find(output.name, scope);
     if (!value)
       fail({}, "output {0} is an input that the node leaves out", name);
-    if (output.element && output.element != value->element())
+    if (!value->container && output.element &&
+        output.element != value->element())
       fail({}, "output {0} is declared to hold {1}, but holds {2}", name,
            output.element->name(), value->element().name());
     return *value;

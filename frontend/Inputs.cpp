@@ -1,6 +1,6 @@
 #include "frontend/Inputs.h"
 
-#include "frontend/Val.h"
+#include "frontend/Ports.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -23,7 +23,7 @@ namespace {
 class InputResolver {
 public:
   InputResolver(const OnnxGraph &graph, const ImportOptions &options)
-      : graph(graph), options(options) {}
+      : graph(graph), inputs(tensorPortsOf(graph.inputs)), options(options) {}
 
   std::vector<std::pair<std::string, Type>> resolve() {
     nameDims();
@@ -35,7 +35,7 @@ public:
       fixDim(name, size);
 
     std::vector<std::pair<std::string, Type>> parameters;
-    for (const OnnxPort &input : graph.inputs)
+    for (const OnnxPort &input : inputs)
       if (isGiven(input) && !options.bind.contains(input.name))
         parameters.emplace_back(input.name,
                                 Type{dtypeOf(input), shapeOf(input)});
@@ -52,7 +52,7 @@ private:
   void nameDims() {
     NameSet names;
     for (bool named : {true, false})
-      for (const OnnxPort &input : graph.inputs) {
+      for (const OnnxPort &input : inputs) {
         if (!input.shape)
           continue;
         for (auto [axis, dim] : llvm::enumerate(*input.shape)) {
@@ -70,7 +70,7 @@ private:
 
   const OnnxPort &findInput(const std::string &name) const {
     std::vector<std::string> names;
-    for (const OnnxPort &input : graph.inputs) {
+    for (const OnnxPort &input : inputs) {
       if (input.name == name)
         return input;
       if (isGiven(input))
@@ -144,6 +144,7 @@ private:
   }
 
   const OnnxGraph &graph;
+  const std::vector<OnnxPort> inputs;
   const ImportOptions &options;
   std::map<std::string, std::string> symbolNamed;
   std::map<const OnnxPort::Dim *, std::string> symbolOf;

@@ -64,6 +64,8 @@ struct OnnxPort {
   /// The type's description, if plait lacks it.
   std::string unsupportedType;
   std::optional<std::vector<Dim>> shape;
+  /// With these, the other members describe the tensors inside.
+  bool isSequence = false, isOptional = false;
 };
 
 struct OnnxGraph {

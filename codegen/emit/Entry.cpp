@@ -9,9 +9,8 @@ namespace {
 class EntryEmitter : ValueEmitter {
 public:
   EntryEmitter(Unit &unit, const Plan &plan)
-      : ValueEmitter(unit), plan(plan), body(plan.func->body),
-        pointer(builder.getPtrTy()), integer(builder.getInt64Ty()),
-        status(builder.getInt32Ty()) {}
+      : ValueEmitter(unit), plan(plan), pointer(builder.getPtrTy()),
+        integer(builder.getInt64Ty()), status(builder.getInt32Ty()) {}
 
   llvm::Function *run() {
     llvm::Function *entry = unit.define(
@@ -29,7 +28,7 @@ public:
     checkRequirements(plan.checks);
     reserveMemory();
     takeSample(-1, 0, 0);
-    emitRegion(body);
+    emitRegion(plan.func->body);
     builder.CreateRet(builder.getInt32(0));
     return entry;
   }
@@ -108,7 +107,7 @@ private:
   }
 
   void checkInputs() {
-    for (auto [position, input] : llvm::enumerate(body.parameters()))
+    for (auto [position, input] : llvm::enumerate(plan.inputs))
       for (auto [axis, dimension] : llvm::enumerate(input->type.shape)) {
         if (dimension.isConstant() || dimension.asVar())
           continue;
@@ -126,14 +125,14 @@ private:
     slotOffsets = layOut(plan.slots);
     if (!plan.slots.empty())
       arena = request("plait_arena", {context, slotOffsets.back()});
-    for (auto [position, result] : llvm::enumerate(body.results()))
+    for (auto [position, result] : llvm::enumerate(plan.outputs))
       if (plan.isKnownAtEntry(result->type))
         builder.CreateStore(requestOutput(position),
                             cellOf({Kind::Output, position}));
   }
 
   llvm::Value *requestOutput(size_t position) {
-    const Type &type = body.results()[position]->type;
+    const Type &type = plan.outputs[position]->type;
     llvm::Value *shape =
         unit.addLocal(llvm::ArrayType::get(integer, type.rank() + 1), "shape");
     for (auto [axis, dimension] : llvm::enumerate(type.shape))
@@ -198,7 +197,7 @@ private:
     else if (kind == Kind::Next || kind == Kind::Row)
       memory = providers.at(storage)(index(bytes));
     else if (kind == Kind::Output &&
-             !plan.isKnownAtEntry(body.results()[position]->type))
+             !plan.isKnownAtEntry(plan.outputs[position]->type))
       memory = requestOutput(position);
     else
       return addressOf(storage);
@@ -387,7 +386,6 @@ private:
   }
 
   const Plan &plan;
-  const Region &body;
   llvm::Type *pointer, *integer, *status;
   llvm::Value *inputs = nullptr, *weights = nullptr, *isProfiling = nullptr,
               *arena = nullptr;

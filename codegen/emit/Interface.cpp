@@ -47,6 +47,7 @@ Constant *addPorts(Unit &unit, const Plan &plan, ArrayRef<Port> ports,
     records.push_back(record(
         unit, {unit.addString(quoted(port.name)), unit.addString(typeOf(port)),
                unit.builder.getInt64(static_cast<int64_t>(port.dtype)),
+               unit.builder.getInt64(bytesOf(port.dtype)),
                unit.builder.getInt64(dimensions.size()),
                addArray(unit, dimensions)}));
   }
@@ -80,7 +81,6 @@ void defineExport(Unit &unit, const llvm::Twine &name, size_t offset,
 void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry) {
   auto number = [&](uint64_t value) { return unit.builder.getInt64(value); };
   const Description &description = plan.description;
-  const Region &body = plan.func->body;
   Constants symbols, dtypes;
   for (const std::string &symbol : plan.symbols)
     symbols.push_back(unit.addString(spelled(symbol)));
@@ -91,23 +91,23 @@ void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry) {
     }
   std::string encoded = description.encode();
 
-  Constant *fields[] = {
-      number(PlaitFormatVersion),
-      unit.external("plait_runtime"),
-      entry,
-      unit.external(weightTableSymbol),
-      unit.addString(unit.target.cpu),
-      number(featureMask(unit.target)),
-      number(description.inputs.size()),
-      number(description.outputs.size()),
-      number(symbols.size()),
-      addPorts(unit, plan, description.inputs, body.parameters()),
-      addPorts(unit, plan, description.outputs, body.results()),
-      addArray(unit, symbols),
-      number(dtypes.size()),
-      addArray(unit, dtypes),
-      number(encoded.size()),
-      unit.addString(encoded)};
+  Constant *fields[] = {number(PlaitFormatVersion),
+                        unit.external("plait_runtime"),
+                        entry,
+                        unit.external(weightTableSymbol),
+                        unit.addString(unit.target.cpu),
+                        number(featureMask(unit.target)),
+                        number(description.inputs.size()),
+                        number(description.outputs.size()),
+                        number(description.states),
+                        number(symbols.size()),
+                        addPorts(unit, plan, description.inputs, plan.inputs),
+                        addPorts(unit, plan, description.outputs, plan.outputs),
+                        addArray(unit, symbols),
+                        number(dtypes.size()),
+                        addArray(unit, dtypes),
+                        number(encoded.size()),
+                        unit.addString(encoded)};
   static_assert(std::size(fields) * sizeof(int64_t) == sizeof(plait_model));
   defineConstant(unit, descriptorSymbol, record(unit, fields));
 }
@@ -128,6 +128,8 @@ void emitExports(Unit &unit, StringRef prefix, ArrayRef<int64_t> offsets) {
                {pointer, pointer, pointer});
   defineExport(unit, prefix + "_error", offsetof(plait_interface, error),
                pointer, {pointer});
+  defineExport(unit, prefix + "_reset", offsetof(plait_interface, reset),
+               builder.getVoidTy(), {pointer});
   defineExport(unit, prefix + "_destroy", offsetof(plait_interface, destroy),
                builder.getVoidTy(), {pointer});
 }

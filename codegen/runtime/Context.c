@@ -32,6 +32,9 @@ struct plait_context {
   Result *results;
   int side;
   int64_t *symbols;
+  /* With state, the caller's inputs and then the last call's results. */
+  plait_input *allInputs;
+  bool hasState;
 
   /* The arguments of the running call. */
   const plait_input *inputs;
@@ -98,6 +101,7 @@ static void destroy(plait_context *context) {
   free(context->pool.scratch);
   free(context->results);
   free(context->symbols);
+  free(context->allInputs);
   free(context->arena.data);
   free(context->scratch.data);
   free(context);
@@ -116,7 +120,9 @@ static plait_context *create(const plait_model *model, int threads) {
       allocateArray(context->pool.threads, sizeof(plait_memory));
   context->symbols = allocateArray(model->symbolCount, sizeof(int64_t));
   context->results = allocateArray(2 * model->outputCount, sizeof(Result));
-  bool isWhole = context->pool.scratch && context->symbols && context->results;
+  context->allInputs = allocateArray(model->inputCount, sizeof(plait_input));
+  bool isWhole = context->allInputs && context->pool.scratch &&
+                 context->symbols && context->results;
   for (int64_t i = 0; isWhole && i < 2 * model->outputCount; ++i) {
     context->results[i].shape =
         allocateArray(model->outputs[i / 2].rank, sizeof(int64_t));
@@ -211,6 +217,52 @@ static int bindInput(plait_context *context, int64_t index) {
   return 0;
 }
 
+static void reset(plait_context *context) {
+  if (context)
+    context->hasState = false;
+}
+
+/* Fills `state` with zeros, whose sizes are 0 where no other input gives them.
+ */
+static int startState(plait_context *context, const plait_port *port,
+                      Result *state) {
+  int64_t bytes = port->elementBytes;
+  for (int64_t axis = 0; axis < port->rank; ++axis) {
+    int64_t size = port->dimensions[axis];
+    if (size <= PlaitFirstSymbol)
+      size = context->symbols[PlaitFirstSymbol - size];
+    state->shape[axis] = size < 0 ? 0 : size;
+    if (__builtin_mul_overflow(bytes, state->shape[axis], &bytes))
+      bytes = INT64_MAX;
+  }
+  if (!reserve(&state->memory, bytes))
+    return say(context, "cannot allocate the state %s", port->name);
+  memset(state->memory.data, 0, (size_t)bytes);
+  return 0;
+}
+
+/* Appends to the caller's inputs what the last call has left. */
+static int bindState(plait_context *context) {
+  const plait_model *model = context->model;
+  int64_t first = model->inputCount - model->stateCount;
+  for (int64_t i = 0; i < first; ++i)
+    context->allInputs[i] = context->inputs[i];
+  context->inputs = context->allInputs;
+  for (int64_t i = first; i < model->inputCount; ++i) {
+    const plait_port *port = &model->inputs[i];
+    int64_t output = i - model->inputCount + model->outputCount;
+    Result *state = &context->results[2 * output + (context->side ^ 1)];
+    if (!context->hasState && startState(context, port, state))
+      return 1;
+    context->allInputs[i] =
+        (plait_input){state->memory.data, (int32_t)port->dtype,
+                      (int32_t)port->rank, state->shape};
+    if (bindInput(context, i))
+      return say(context, "; it is the state of the last call, until a reset");
+  }
+  return 0;
+}
+
 static int runWith(plait_context *context, const plait_input *inputs,
                    plait_output *outputs, plait_allocator *allocator,
                    void *user) {
@@ -225,20 +277,23 @@ static int runWith(plait_context *context, const plait_input *inputs,
   context->user = user;
   if (context->missingFeatures)
     return refuseCpu(context);
-  if (!inputs && model->inputCount)
+  if (!inputs && model->inputCount > model->stateCount)
     return say(context, "the array of inputs is null");
-  if (!outputs && model->outputCount)
+  if (!outputs && model->outputCount > model->stateCount)
     return say(context, "the array of outputs is null");
 
   for (int64_t i = 0; i < model->symbolCount; ++i)
     context->symbols[i] = -1;
-  for (int64_t i = 0; i < model->inputCount; ++i)
+  for (int64_t i = 0; i < model->inputCount - model->stateCount; ++i)
     if (bindInput(context, i))
       return 1;
-  if (model->entry(context, inputs, context->symbols, model->weights,
+  if (model->stateCount && bindState(context))
+    return 1;
+  if (model->entry(context, context->inputs, context->symbols, model->weights,
                    context->samples != NULL))
     return 1;
   context->side ^= 1;
+  context->hasState = true;
   return 0;
 }
 
@@ -290,7 +345,10 @@ char *plait_buffer(plait_context *context, int64_t index, int64_t bytes,
 char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
                    int64_t bytes) {
   const plait_port *port = &context->model->outputs[index];
-  plait_output *output = &context->outputs[index];
+  bool isState =
+      index >= context->model->outputCount - context->model->stateCount;
+  plait_output unseen = {0};
+  plait_output *output = isState ? &unseen : &context->outputs[index];
   Result *result = &context->results[2 * index + context->side];
   for (int64_t axis = 0; axis < port->rank; ++axis)
     result->shape[axis] = shape[axis];
@@ -309,7 +367,7 @@ char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
           port->name);
     return output->data;
   }
-  if (context->allocator)
+  if (context->allocator && !isState)
     output->data = context->allocator(context->user, index, shape, bytes);
   else
     output->data = reserve(&result->memory, bytes) ? result->memory.data : NULL;
@@ -361,5 +419,5 @@ void plait_take_sample(plait_context *context, int64_t call, int64_t flops,
   context->lastSampleTime = now;
 }
 
-const plait_interface plait_runtime = {create,  run,     lastError,
-                                       destroy, runWith, profileInto};
+const plait_interface plait_runtime = {create, run,     lastError,  destroy,
+                                       reset,  runWith, profileInto};

@@ -9,7 +9,7 @@ extern "C" {
 
 enum {
   /* Changes whenever this file or the encoding of a description does. */
-  PlaitFormatVersion = 1,
+  PlaitFormatVersion = 2,
   /* Of every buffer that the runtime or a library holds. */
   PlaitAlignment = 64,
   /* The size of plait_zeros. */
@@ -35,7 +35,7 @@ enum {
 typedef struct {
   /* As messages spell them. */
   const char *name, *type;
-  int64_t dtype, rank;
+  int64_t dtype, elementBytes, rank;
   const int64_t *dimensions;
 } plait_port;
 
@@ -49,12 +49,13 @@ typedef struct {
 typedef void *plait_allocator(void *user, int64_t output, const int64_t *shape,
                               int64_t bytes);
 
-/* What a loader calls. The first four are also a library's C interface. */
+/* What a loader calls. The first five are also a library's C interface. */
 typedef struct {
   plait_context *(*create)(const plait_model *, int threads);
   int (*run)(plait_context *, const plait_input *, plait_output *);
   const char *(*error)(const plait_context *);
   void (*destroy)(plait_context *);
+  void (*reset)(plait_context *);
   /* As `run`, but the allocator stands in for the context's own memory. */
   int (*runWith)(plait_context *, const plait_input *, plait_output *,
                  plait_allocator *, void *user);
@@ -71,7 +72,9 @@ struct plait_model {
   const void *const *weights;
   const char *cpu;
   uint64_t features;
-  int64_t inputCount, outputCount, symbolCount;
+  /* The last `stateCount` outputs feed the last inputs of the next call, and
+     callers pass neither. */
+  int64_t inputCount, outputCount, stateCount, symbolCount;
   const plait_port *inputs, *outputs;
   const char *const *symbols;
   /* The name of each dtype by its code, or null. */

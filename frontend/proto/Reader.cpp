@@ -90,11 +90,16 @@ static std::vector<OnnxNode> readNodes(onnx::NodeList &protos,
 
 static OnnxPort readPort(const onnx::ValueInfoProto &proto) {
   OnnxPort port{proto.name()};
-  const onnx::TypeProto &type = proto.type();
+  port.isOptional = proto.type().has_optional_type();
+  const onnx::TypeProto &content =
+      port.isOptional ? proto.type().optional_type().elem_type() : proto.type();
+  port.isSequence = content.has_sequence_type();
+  const onnx::TypeProto &type =
+      port.isSequence ? content.sequence_type().elem_type() : content;
   if (!type.has_tensor_type()) {
     if (type.value_case() != onnx::TypeProto::VALUE_NOT_SET)
-      port.unsupportedType = type.has_sequence_type()   ? "a sequence"
-                             : type.has_optional_type() ? "an optional"
+      port.unsupportedType = type.has_sequence_type()   ? "a nested sequence"
+                             : type.has_optional_type() ? "a nested optional"
                              : type.has_map_type()      ? "a map"
                                                         : "no dense tensor";
     return port;

@@ -54,6 +54,9 @@ def data_sets(model, folder):
 
 def compare(actual, expected, case):
     for got, want in zip(actual, expected, strict=True):
+        if isinstance(want, list):
+            compare(got, want, case)
+            continue
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if want.dtype.kind in "biu":
             np.testing.assert_array_equal(got, want)

@@ -55,6 +55,8 @@ std::string keyOf(const Compiler &compiler) {
              target.l2Bytes, target.threads, options.precise,
              options.shuffle ? std::to_string(*options.shuffle) : "");
   llvm::raw_string_ostream os(text);
+  for (const auto &[past, present] : options.state)
+    os << quoted(past) << quoted(present);
   print(compiler.current(), os);
   for (const Value *value : compiler.current().constants())
     os << hashOf({static_cast<const char *>(value->constant->data()),

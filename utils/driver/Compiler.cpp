@@ -72,6 +72,8 @@ void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
   if (!given.schedule.empty())
     llvm::append_range(module->scripts, readScripts(given.schedule));
   steps.step("verify", [&] { verify(*module); });
+  if (!given.state.empty())
+    checkState(module->entry(), given.state);
 }
 
 void Compiler::run(ArrayRef<const Pass *> pipeline) {
@@ -102,8 +104,9 @@ std::shared_ptr<const Program> Compiler::generate() {
   lowerTo(Stage::Lowered);
   std::shared_ptr<const Program> program;
   auto advance = [&](size_t done, size_t total) { steps.advance(done, total); };
-  steps.step("generate-code",
-             [&] { program = generateCode(*module, {target(), advance}); });
+  steps.step("generate-code", [&] {
+    program = generateCode(*module, {target(), advance, given.state});
+  });
   return program;
 }
 

@@ -17,6 +17,7 @@ struct CompileOptions : LoadOptions {
   std::string cpu;
   /// The path of a file of `schedule` scripts, or nothing.
   std::string schedule;
+  StateFeeds state;
   /// Forbids changes of algorithm.
   bool precise = false;
   /// The seed of random answers to every choice, for testing.

@@ -25,6 +25,8 @@ std::string describe(const frontend::OnnxPort &port) {
   std::string text = spelled(port.name) + ": ";
   if (!port.unsupportedType.empty())
     return text + port.unsupportedType;
+  text += port.isOptional ? "optional " : "";
+  text += port.isSequence ? "sequence of " : "";
   text += port.element ? port.element->name() : "?";
   if (!port.shape)
     return text + "[...]";

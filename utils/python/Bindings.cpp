@@ -111,16 +111,15 @@ void bindPort(nb::module_ &module) {
 void bindModel(nb::module_ &module) {
   nb::class_<Model>(module, "Model")
       .def("run", &Model::run)
+      .def("reset", &Model::reset)
       .def(
           "save",
           [](const Model &model, nb::handle path, const std::string &prefix) {
             model.save(pathFrom(path, "the path"), prefix);
           },
           "path"_a, nb::kw_only(), "prefix"_a = "")
-      .def_prop_ro("inputs",
-                   [](const Model &model) { return model.inputs().vec(); })
-      .def_prop_ro("outputs",
-                   [](const Model &model) { return model.outputs().vec(); });
+      .def_prop_ro("inputs", &Model::inputPorts)
+      .def_prop_ro("outputs", &Model::outputPorts);
 }
 
 void bindCache(nb::module_ &module) {

@@ -39,7 +39,8 @@ struct Model::Caller {
 Model::Model(std::shared_ptr<const Executable> executable,
              std::shared_ptr<const Program> program, int threads)
     : executable(std::move(executable)), program(std::move(program)),
-      threads(threads),
+      threads(threads), joinedInputs(joinPorts(inputs())),
+      joinedOutputs(joinPorts(outputs())),
       // A loop holds the last outputs while it asks for the next.
       arrays(std::make_shared<ArrayPool>(2 * outputs().size())) {
   for (const Port &input : inputs()) {
@@ -58,15 +59,57 @@ Model::Model(std::shared_ptr<const Executable> executable,
   }
 }
 
-nb::object Model::run(nb::handle inputs) {
-  nb::object feeds = asDict(inputs);
+static std::vector<Port> portsOf(ArrayRef<JoinedPort> joined) {
+  std::vector<Port> ports;
+  for (const JoinedPort &each : joined)
+    ports.push_back(each.port);
+  return ports;
+}
+
+std::vector<Port> Model::inputPorts() const { return portsOf(joinedInputs); }
+std::vector<Port> Model::outputPorts() const { return portsOf(joinedOutputs); }
+
+nb::object Model::run(nb::handle given) {
+  nb::object feeds = asDict(given);
+  if (joinedInputs.size() != inputs().size()) {
+    auto tensors = nb::cast<nb::dict>(feeds.attr("copy")());
+    for (const JoinedPort &input : joinedInputs)
+      input.split(tensors);
+    feeds = tensors;
+  }
+  nb::object arrays = runOnTensors(feeds);
+  if (joinedOutputs.size() == outputs().size())
+    return arrays;
+  nb::list results;
+  size_t next = 0;
+  for (const JoinedPort &output : joinedOutputs)
+    results.append(output.join(arrays, next));
+  return results;
+}
+
+/// A model with state thus never has a second context.
+void Model::checkStateIsIdle() const {
+  if (runningCalls && executable->hasState())
+    fail({}, "the model has state, so it serves one call at a time");
+}
+
+void Model::reset() {
+  checkStateIsIdle();
+  for (const std::shared_ptr<Caller> &caller : idleCallers)
+    caller->context.reset();
+}
+
+nb::object Model::runOnTensors(nb::handle feeds) {
+  checkStateIsIdle();
   if (idleCallers.empty())
     idleCallers.push_back(std::make_shared<Caller>(executable, threads));
   std::shared_ptr<Caller> caller = std::move(idleCallers.back());
   idleCallers.pop_back();
+  ++runningCalls;
   llvm::scope_exit release([&] {
     caller->inputArrays.clear();
     idleCallers.push_back(std::move(caller));
+    --runningCalls;
   });
   bindInputs(feeds, *caller);
   return call(*caller);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/Executable.h"
-#include "utils/python/Arrays.h"
+#include "utils/python/Containers.h"
 
 namespace plait::python {
 
@@ -16,7 +16,12 @@ public:
   Model(Model &&) = default;
 
   nb::object run(nb::handle inputs);
+  void reset();
   void save(const std::string &path, const std::string &prefix) const;
+
+  /// These list the tensors that make up sequences and optionals only once.
+  std::vector<Port> inputPorts() const;
+  std::vector<Port> outputPorts() const;
 
   ArrayRef<Port> inputs() const { return executable->inputs(); }
   ArrayRef<Port> outputs() const { return executable->outputs(); }
@@ -29,6 +34,8 @@ private:
     int64_t bytes;
   };
 
+  nb::object runOnTensors(nb::handle feeds);
+  void checkStateIsIdle() const;
   void bindInputs(nb::handle feeds, Caller &caller) const;
   [[noreturn]] void refuseNames(nb::handle feeds) const;
   nb::object call(Caller &caller);
@@ -37,6 +44,7 @@ private:
   std::shared_ptr<const Program> program;
   int threads;
 
+  std::vector<JoinedPort> joinedInputs, joinedOutputs;
   /// Interned, so that a look-up compares pointers.
   std::vector<nb::object> inputNames;
   /// Empty where only the run tells an output's shape.
@@ -44,6 +52,7 @@ private:
   std::shared_ptr<ArrayPool> arrays;
   /// There are as many callers as there have been calls at once.
   std::vector<std::shared_ptr<Caller>> idleCallers;
+  size_t runningCalls = 0;
 };
 
 } // namespace plait::python

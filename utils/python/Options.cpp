@@ -40,6 +40,11 @@ void setOption(CompileOptions &options, StringRef keyword, nb::handle value) {
     forEachItem(value, keyword, [&](const std::string &name, nb::handle array) {
       options.bind[name] = Array::from(array, name).toTensor();
     });
+  } else if (keyword == "state") {
+    forEachItem(value, keyword,
+                [&](const std::string &past, nb::handle present) {
+                  options.state[past] = fromPython(present);
+                });
   } else if (keyword == "ops") {
     options.ops = moduleFrom(value);
     if (!options.ops)

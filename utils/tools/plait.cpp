@@ -91,7 +91,7 @@ void compileCommand(const Options &options) {
 std::shared_ptr<const Executable> loadExecutable(const Options &options,
                                                  const CLI::App &command) {
   if (options.model.ends_with(".so")) {
-    for (const char *flag : {"--bind", "--ops", "--cpu", "--precise",
+    for (const char *flag : {"--bind", "--state", "--ops", "--cpu", "--precise",
                              "--shuffle", "--schedule", "--time-passes"})
       if (command.count(flag) > 0)
         throw CLI::ValidationError(flag, "a library is already compiled");
@@ -178,7 +178,13 @@ CLI::App &addCommand(CLI::App &app, const std::string &name,
   return command;
 }
 
-void addTimeFlag(CLI::App &command, Options &options) {
+/// For the commands that compile the model once.
+void addBuildOptions(CLI::App &command, Options &options) {
+  addAssignments(command, "--state", "PAST=PRESENT",
+                 "Feed an input from an output of the call before",
+                 [&](const std::string &past, StringRef present) {
+                   return options.compile.state.emplace(past, present).second;
+                 });
   command.add_flag("--time-passes", options.timePasses,
                    "Report the time of each step of the compile");
 }
@@ -186,7 +192,7 @@ void addTimeFlag(CLI::App &command, Options &options) {
 void addCompile(CLI::App &app, Options &options) {
   CLI::App &command = addCommand(
       app, "compile", "Write a shared library, or print a stage", options);
-  addTimeFlag(command, options);
+  addBuildOptions(command, options);
   command
       .add_option("-o", options.output,
                   "NAME.so, with NAME.h beside it; or where --emit writes")
@@ -207,7 +213,7 @@ void addCompile(CLI::App &app, Options &options) {
 void addRun(CLI::App &app, Options &options) {
   CLI::App &command = addCommand(app, "run", "Run a model and show its outputs",
                                  options, /*takesLibrary=*/true);
-  addTimeFlag(command, options);
+  addBuildOptions(command, options);
   addInputOption(command, options);
   command.add_flag("--random-inputs", options.randomInputs,
                    "Make up the inputs that are not given");
@@ -222,7 +228,7 @@ void addBench(CLI::App &app, Options &options) {
   CLI::App &command =
       addCommand(app, "bench", "Time a model, on random inputs by default",
                  options, /*takesLibrary=*/true);
-  addTimeFlag(command, options);
+  addBuildOptions(command, options);
   addInputOption(command, options);
   command.add_option("--seconds", options.seconds, "How long (default: 1)")
       ->type_name("S")

@@ -38,8 +38,15 @@ class Model:
     def inputs(self) -> list[Port]: ...
     @property
     def outputs(self) -> list[Port]: ...
-    def run(self, inputs: Mapping[str, ArrayLike], /) -> list[NDArray[Any]]:
-        """Returns new arrays, in the order of `outputs`. Several threads may call at once."""
+    def run(self, inputs: Mapping[str, ArrayLike | None], /) -> list[Any]:
+        """Returns new arrays, in the order of `outputs`.
+
+        A sequence is a list of arrays, and an absent optional is `None`. Several threads may call
+        at once, unless the model has state.
+        """
+
+    def reset(self) -> None:
+        """Returns the state to what it was before the first call."""
 
     def save(self, path: str | os.PathLike[str], *, prefix: str = "") -> None:
         """Writes a shared library with the weights inside, and its C header beside it."""

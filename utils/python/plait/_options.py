@@ -55,4 +55,10 @@ class ReadOptions(TypedDict, total=False):
 
 
 class Options(ReadOptions, PassOptions, total=False):
-    """`shapes`, `dims`, `bind`, `ops`, `schedule`, `threads`, `cpu`, `precise` and `shuffle`."""
+    """All that `plait.compile` heeds.
+
+    Attributes:
+        state: Feeds each of these inputs from an output of the call before.
+    """
+
+    state: Mapping[str, str] | None

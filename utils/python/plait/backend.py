@@ -41,6 +41,16 @@ def _from_bytes(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return array.view(dtype) if dtype.name.startswith("float") else array.astype(dtype)
 
 
+def _declare_ranks(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> None:
+    """Gives each sequence that declares no rank that of its first item."""
+    for value in model.graph.input:
+        item = value.type.sequence_type.elem_type.tensor_type
+        if item.elem_type and not item.HasField("shape") and len(feeds[value.name]):
+            item.shape.SetInParent()
+            for _ in np.shape(feeds[value.name][0]):
+                item.shape.dim.add()
+
+
 def _inputs_to_bind(error: plait.Error) -> set[str]:
     """The inputs that a refusal names, which it spells as the text format does."""
 
@@ -62,7 +72,8 @@ class BackendRep(base.BackendRep):
         graph = model.graph
         constants = {tensor.name for tensor in graph.initializer}
         constants |= {tensor.values.name for tensor in graph.sparse_initializer}
-        self._source = model.SerializeToString()
+        self._source = onnx.ModelProto()
+        self._source.CopyFrom(model)
         self._options = options
         self._inputs = [value.name for value in graph.input if value.name not in constants]
         self._outputs = [value.name for value in graph.output]
@@ -102,6 +113,7 @@ class BackendRep(base.BackendRep):
     def _compile(
         self, feeds: Mapping[str, ArrayLike]
     ) -> tuple[plait.Model, dict[str, NDArray[Any]]]:
+        _declare_ranks(self._source, feeds)
         bound: dict[str, NDArray[Any]] = {}
         while True:
             try:
