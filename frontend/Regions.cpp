@@ -67,6 +67,13 @@ ValList branch(NodeView &node, Val condition,
   return sides[0];
 }
 
+Val rowAt(Val source, size_t axis, const Index &step, bool isBackward) {
+  // A loop that never runs still needs a valid body.
+  if (source.dim(axis) == 0)
+    return source.fitAxis(axis, 1).at(axis, 0);
+  return source.at(axis, isBackward ? source.dim(axis) - 1 - step : step);
+}
+
 /// The value that `value` is a view of, or else itself.
 static const Value *sourceOf(const Value *value) {
   while (value->producer() && value->producer()->is("reshape"))

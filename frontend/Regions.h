@@ -18,6 +18,10 @@ ValList branch(NodeView &node, Val condition,
 using LoopBody =
     function_ref<ValList(const Index &step, const ValList &carried)>;
 
+/// The part of `source` along `axis` that a step of a loop over that axis
+/// takes.
+Val rowAt(Val source, size_t axis, const Index &step, bool isBackward);
+
 /// Runs `body` up to `count` times and, with `hasCondition`, while the first
 /// carried value holds. Gives the last carried values, and then a stack of each
 /// emitted one.

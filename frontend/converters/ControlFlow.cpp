@@ -118,8 +118,7 @@ static ValList scan(NodeView &node, const ValList &inputs) {
       [&](const Index &step, ValList values) {
         for (auto [source, axis, isBackward] :
              llvm::zip(sources, axes, directions))
-          values.push_back(
-              source.at(axis, isBackward ? length - 1 - step : step));
+          values.push_back(rowAt(source, axis, step, isBackward));
         return applyBody(node, "body", values, states);
       });
 

@@ -234,12 +234,11 @@ private:
           Shape times;
           ValList inputs;
           for (const Val &projection : projections) {
-            times.push_back(isBackward(first + std::ssize(times))
-                                ? length - 1 - step
-                                : step);
-            inputs.push_back(projection.sliceAxis(0, times.back(), 1));
+            bool goesBack = isBackward(first + std::ssize(times));
+            times.push_back(goesBack ? length - 1 - step : step);
+            inputs.push_back(rowAt(projection, 0, step, goesBack));
           }
-          ValList nexts = kind.step(cell, concatenate(inputs, 0), states);
+          ValList nexts = kind.step(cell, stack(inputs, 0), states);
           nexts.push_back(nexts[0]);
           if (lengths) {
             Val isLive =

@@ -199,6 +199,11 @@ def test_a_hand_written_cell(shuffle):
         check(model, {"x": x, "w": w}, y)
 
 
+def test_a_loop_that_is_known_to_have_no_steps():
+    model = compile_text(COUNTED_CELL, dims={"T": 0})
+    check(model, {"x": floats(0, 2, 3), "w": floats(7, 4)}, np.zeros((0, 2, 4)))
+
+
 def test_a_loop_whose_rank_changes_is_unrolled():
     text = """
     g (float[2] x) => (float[?, ?, ?] y) <int64 n = {2}, int64[1] first = {0}> {

@@ -117,6 +117,9 @@ def test_against_the_equations(op, options):
             assert got.shape == want.shape
             np.testing.assert_allclose(got, want, atol=1e-5)
 
+    fixed = plait.compile(make_model(op, options, weights, directions), dims={"time": 0})
+    np.testing.assert_equal(fixed.run(feeds), model.run(feeds))
+
     feeds["lengths"] = np.int32([0, 1])
     with pytest.raises(plait.Error, match=op):
         model.run(feeds)

@@ -113,7 +113,7 @@ std::optional<Index> startOfRun(const Node &node, const Index &dim) {
   const std::optional<Tensor> &table = node.operand(1)->constant;
   if (!table) {
     Shape known = contentsOf(node.operand(1)).value_or(Shape());
-    if (known.size() != 1 ||
+    if (known.size() != 1 || dim == 0 ||
         !factsIn(*node.parent(), known[0].vars()).proves(known[0]))
       return std::nullopt;
     return known[0];
