@@ -102,6 +102,9 @@ static Index quotientByConstant(const Index &lhs, int64_t divisor) {
   auto [quotient, rest] = divideByConstant(lhs, divisor);
   if (rest.isConstant())
     return quotient;
+  // A size that is rounded up stays a positive factor in products.
+  if (llvm::all_of(rest.terms(), [](auto &t) { return t.coefficient < 0; }))
+    return quotient - ceilDiv(-rest, divisor);
   if (int64_t common = commonFactor(rest, divisor); common > 1)
     return quotient + rest / common / (divisor / common);
   Index variable = rest - rest.constantTerm();

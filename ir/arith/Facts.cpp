@@ -354,6 +354,21 @@ Index Facts::simplifyDivision(Kind kind, const Index &lhs,
 }
 
 Index Facts::simplify(const Index &index) const {
+  // Inside a loop, what holds outside it of an index of sizes alone.
+  auto withoutLoops = [&](const Index &part) -> std::optional<Facts> {
+    if (part.dependsOnData() || llvm::none_of(variables, [](auto &any) {
+          return any.extent.has_value();
+        }))
+      return std::nullopt;
+    Facts sizes;
+    for (const std::string &name : part.vars()) {
+      const Variable *variable = find(name);
+      if (!variable || variable->extent || !isAtLeast(variable->range, 0))
+        return std::nullopt;
+      sizes.addSize(name);
+    }
+    return sizes;
+  };
   return index.mapAtoms([&](const Atom &atom) {
     if (atom.kind() == Kind::Var) {
       auto [low, high] = range(atom);
@@ -361,16 +376,14 @@ Index Facts::simplify(const Index &index) const {
     }
     if (atom.kind() == Kind::Data)
       return toIndex(simplify(atom.data()));
+    // That a loop runs says much about sizes. Were they respelled inside it,
+    // they would no longer match the extents and shapes outside.
+    if (atom.kind() == Kind::Min || atom.kind() == Kind::Max)
+      if (std::optional<Facts> sizes = withoutLoops(Index(atom)))
+        return sizes->simplify(Index(atom));
     Index lhs = simplify(atom.lhs()), rhs = simplify(atom.rhs());
-    if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod) {
-      Index result = simplifyDivision(atom.kind(), lhs, rhs);
-      // A divisor that stays keeps its spelling, in which it divides the extent
-      // of a fused loop.
-      const Atom *left = result.asAtom();
-      bool stays = left && !rhs.isConstant() && left->kind() == atom.kind() &&
-                   left->rhs() == rhs;
-      return stays ? combine(atom.kind(), left->lhs(), atom.rhs()) : result;
-    }
+    if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod)
+      return simplifyDivision(atom.kind(), lhs, rhs);
     if (proves(rhs - lhs))
       return atom.kind() == Kind::Min ? lhs : rhs;
     if (proves(lhs - rhs))

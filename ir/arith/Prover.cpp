@@ -101,7 +101,8 @@ public:
   /// Tries `goal` at a few points where the facts hold. A proof that fails is
   /// the slowest kind, and most goals that cannot be proved are plainly false.
   static bool hasCounterexample(const Facts &facts, const Index &goal) {
-    constexpr int attempts = 24;
+    // Few points meet the guards of a tail, so those that do not count little.
+    constexpr int budget = 1024, costOfValidPoint = 48;
     std::minstd_rand random;
     llvm::SmallVector<std::pair<StringRef, int64_t>, 16> point;
     auto leaf = [&](const Atom &atom) -> int64_t {
@@ -124,13 +125,75 @@ public:
                          std::array{low, high, between}[random() % 3]);
       return true;
     };
-    for (int attempt = 0; attempt < attempts; ++attempt) {
+    std::vector<Index> guards = facts.guards;
+    for (int spent = 0; spent < budget; ++spent) {
       point.clear();
-      if (llvm::all_of(facts.variables, draw) && !holds(goal) &&
-          llvm::all_of(facts.guards, holds))
+      if (!llvm::all_of(facts.variables, draw))
+        continue;
+      // The guard that failed last is the likeliest to fail again.
+      if (auto failed = llvm::find_if_not(guards, holds);
+          failed != guards.end())
+        std::rotate(guards.begin(), failed, failed + 1);
+      else if (holds(goal))
+        spent += costOfValidPoint;
+      else
         return true;
     }
     return false;
+  }
+
+  static Facts factsOnlyOf(Facts facts, const VarSet &vars) {
+    auto usesOthers = [&](const Index &index) {
+      return !std::ranges::includes(vars, index.vars());
+    };
+    std::erase_if(facts.guards, usesOthers);
+    std::erase_if(facts.variables, [&](auto &variable) {
+      return !vars.contains(variable.name);
+    });
+    for (Facts::Variable &variable : facts.variables)
+      if (variable.extent && usesOthers(*variable.extent))
+        variable.extent.reset();
+    return facts;
+  }
+
+  /// Tries every point, if there are few. That decides what elimination cannot,
+  /// such as whether a sum of digits carries.
+  static bool holdsAtEveryPoint(const Facts &facts, const Index &goal) {
+    constexpr int64_t maxPoints = 1 << 15;
+    std::vector<Index> guards = facts.guards;
+    std::vector<int64_t> point;
+    int64_t points = 1;
+    for (const auto &[name, extent, range] : facts.variables) {
+      if (!range.low || !range.high || *range.low < 0 ||
+          *range.high < *range.low ||
+          *range.high - *range.low >= maxPoints / points)
+        return false;
+      points *= *range.high - *range.low + 1;
+      point.push_back(*range.low);
+      if (extent && !extent->isConstant())
+        guards.push_back(guardLess(Index::var(name), *extent));
+    }
+    guards.push_back(guardLess(goal, 0));
+    for (const Index &guard : guards)
+      if (guard.dependsOnData() || !llvm::all_of(guard.vars(), [&](auto &var) {
+            return facts.find(var);
+          }))
+        return false;
+    auto holds = [&](const Index &guard) {
+      return guard.evaluate([&](const Atom &atom) {
+        return point[facts.find(atom.name()) - facts.variables.data()];
+      }) >= 0;
+    };
+    while (points-- > 0) {
+      if (llvm::all_of(llvm::reverse(guards), holds))
+        return false;
+      for (auto [value, variable] : llvm::zip(point, facts.variables)) {
+        if (value++ < *variable.range.high)
+          break;
+        value = *variable.range.low;
+      }
+    }
+    return true;
   }
 
   /// Puts each loop at its worst end. That settles most bounds of accesses, and
@@ -141,6 +204,25 @@ public:
       return false;
     std::optional<Index> least = facts.lowerBound(goal, loops);
     return least && facts.range(*least).low.value_or(-1) >= 0;
+  }
+
+  /// A minimum is at least zero if each of its operands is, which needs no
+  /// cases.
+  static bool holdsForEachOperand(const Facts &facts, const Index &goal,
+                                  int stepsLeft) {
+    for (const Term &term : goal.terms()) {
+      const Atom &atom = term.factors.front();
+      if (term.factors.size() > 1 ||
+          atom.kind() != (term.coefficient > 0 ? Kind::Min : Kind::Max))
+        continue;
+      return llvm::all_of(
+          std::array{atom.lhs(), atom.rhs()}, [&](auto &operand) {
+            return decide(facts,
+                          goal - Index(term) + operand * term.coefficient,
+                          stepsLeft);
+          });
+    }
+    return false;
   }
 
   /// For a positive `d`, `x / d <= k` says that `x < (k + 1) * d`, and
@@ -208,7 +290,10 @@ public:
     return holdsAtTheCorner(facts, goal) ||
            (stepsLeft > 0 && (holdsMultipliedOut(facts, goal, stepsLeft - 1) ||
                               holdsByDigits(facts, goal, stepsLeft - 1))) ||
-           Prover(facts).proves(goal);
+           Prover(facts).proves(goal) ||
+           (stepsLeft > 0 && holdsForEachOperand(facts, goal, stepsLeft - 1)) ||
+           holdsAtEveryPoint(facts, goal) ||
+           holdsAtEveryPoint(factsOnlyOf(facts, goal.vars()), goal);
   } catch (const Error &) {
     // An overflow on the way proves nothing, and is not the user's doing.
     return false;
@@ -422,6 +507,10 @@ bool Facts::proves(const Index &guard) const {
     if (known.isConstant() || (known.terms() == guard.terms() &&
                                known.constantTerm() <= guard.constantTerm()))
       return true;
+  // Every false constant asks the same: whether the facts contradict each
+  // other.
+  if (guard.isConstant() && guard != -1)
+    return proves(-1);
   if (Prover::isDecidedByRanges(*this, guard))
     return false;
   // A proof asks for bounds, which ask for proofs, and that may never end.

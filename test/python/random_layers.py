@@ -269,11 +269,10 @@ def reduce(g, x):
 
 
 def order(g, x):
-    require(not g.has_non_finite)
+    require(not g.has_non_finite and all(array.size for array in x.arrays))
     axis = any_axis(g, x)
     if chance(g, 0.25):
         count = min(smallest(x.dims[axis]), g.random.choice([1, 3, 20]))
-        require(count > 0)
         return g.add("TopK", x, [count], results=2, axis=axis)[0]
     op, last = g.random.choice(["ArgMax", "ArgMin"]), int(chance(g, 0.3))
     where = g.add(op, x, axis=axis, select_last_index=last)

@@ -212,6 +212,24 @@ TEST(Facts, BoundsAQuotientByASize) {
   EXPECT_FALSE(facts.provesWithin((i * 3 + j / 2) / tiles, 1));
 }
 
+TEST(Facts, DecidesSmallDomainsExactly) {
+  Index i = Index::var("i"), j = Index::var("j");
+  Facts facts;
+  facts.addLoop("i", 40);
+  facts.addLoop("j", 40);
+  // A square leaves a remainder of 0 or 1.
+  EXPECT_TRUE(facts.provesLess((i * i + j * j) % 4, 3));
+  EXPECT_FALSE(facts.provesLess((i * i + j * j) % 4, 2));
+}
+
+TEST(Facts, KeepsTheSpellingOfSizesInsideALoop) {
+  Index n = Index::var("n"), rest = n - min(n, 1);
+  Facts facts = factsOfSizes();
+  facts.addLoop("i", rest * Index::var("m"));
+  EXPECT_EQ(facts.simplify(Index::var("i") % rest), Index::var("i") % rest);
+  EXPECT_EQ(facts.simplify(min(n, n + Index::var("m"))), n);
+}
+
 /// Loops and bindings as splits and fuses leave them.
 struct Nest {
   Nest(Random &random, int steps) {
