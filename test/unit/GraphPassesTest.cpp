@@ -269,9 +269,10 @@ TEST(GraphPasses, KeepResults) {
 TEST(GraphPasses, ResumeFromAnyStage) {
   for (unsigned seed = 0; seed < seeds; ++seed) {
     RandomGraph direct(seed), resumed(seed);
-    runTo(Stage::Loops, direct.module, {});
+    PassContext context{.target = targetFor("haswell")};
+    runTo(Stage::Loops, direct.module, context);
     for (Stage stage : {Stage::Graph, Stage::Loops, Stage::Loops})
-      runTo(stage, resumed.module, {});
+      runTo(stage, resumed.module, context);
     ASSERT_EQ(textOf(direct.module), textOf(resumed.module)) << "seed " << seed;
   }
 }
