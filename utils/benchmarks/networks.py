@@ -33,8 +33,13 @@ def super_resolution() -> Network:
     return nn.Sequential(*layers, nn.PixelShuffle(3)), (torch.rand(1, 1, 224, 224),)
 
 
-def classifier(name: str) -> Network:
-    return torchvision.models.get_model(name), (torch.randn(1, 3, 224, 224),)
+def classifier(name: str, **options: object) -> Network:
+    return torchvision.models.get_model(name, **options), (torch.randn(1, 3, 224, 224),)
+
+
+def resnet(depth: int) -> Network:
+    """Random branches at full scale would amplify rounding errors far more than trained ones."""
+    return classifier(f"resnet{depth}", zero_init_residual=True)
 
 
 def unet_level(inputs: int, width: int, depth: int) -> nn.Module:
@@ -113,8 +118,8 @@ def keyword_spotter() -> Network:
 
 NETWORKS: dict[str, Callable[[], Network]] = {
     "super-resolution": super_resolution,
-    "resnet-18": lambda: classifier("resnet18"),
-    "resnet-50": lambda: classifier("resnet50"),
+    "resnet-18": lambda: resnet(18),
+    "resnet-50": lambda: resnet(50),
     "u-net": unet,
     "mobilenet-v2": lambda: classifier("mobilenet_v2"),
     "efficientnet-b0": lambda: classifier("efficientnet_b0"),
@@ -128,6 +133,14 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 }
 
 
+def adopt_statistics(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+    channels = inputs[0].transpose(0, 1).flatten(1)
+    variance = channels.var(1)
+    norm.running_mean = channels.mean(1)
+    # The floor keeps an idle channel from amplifying rounding errors.
+    norm.running_var = variance + variance.mean()
+
+
 def imitate_training(model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
     """Gives a fresh model the properties of a trained one that timing and checking rely on.
 
@@ -137,17 +150,12 @@ def imitate_training(model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
     for parameter in model.parameters():
         if parameter.min() == parameter.max():
             parameter.data += 0.05 * torch.randn_like(parameter)
-    model.eval()
     norms = [part for part in model.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)]
-    for norm in norms:
-        norm.train()
-        norm.momentum = 1.0
-    if norms:
-        model(*inputs)
-    for norm in norms:
-        # A floor keeps an idle channel from amplifying rounding errors.
-        norm.running_var += norm.running_var.mean()
-    model.eval()
+    hooks = [norm.register_forward_pre_hook(adopt_statistics) for norm in norms]
+    with torch.no_grad():
+        model.eval()(*inputs)
+    for hook in hooks:
+        hook.remove()
 
 
 def export(model: nn.Module, inputs: tuple[Tensor, ...], path: Path, **options: object) -> None:
