@@ -193,7 +193,9 @@ void chooseTileDims(const Editor &editor, Nest &nest, const Scenario &scenario,
     if (dim.isWhole || dim.extent == 1 ||
         (!nest.reduction.empty() && !nest.axisOf(position)))
       continue;
-    vectors.emplace_back(position);
+    // The formulas of a selector are shared along rows, not within one sum.
+    if (!dim.isReduce || nest.selectorCopies() == 1)
+      vectors.emplace_back(position);
     if (!dim.isReduce && !nest.reduction.empty())
       rows.emplace_back(position);
   }

@@ -158,7 +158,7 @@ public:
       work.weights = taps * conv.channels * vectors;
       work.products += std::ceil(tiles(tile) / rows) * down->points() *
                        conv.channels * vectors *
-                       (taps + 1.5 * across->points());
+                       (taps + 2.5 * across->points());
       add(true);
     }
   }
