@@ -9,9 +9,10 @@ namespace plait {
 namespace {
 
 constexpr int64_t maxTile = 6;
-/// Rounding errors grow with the tile, so each point of its side costs a
-/// little.
-constexpr double errorPenalty = 0.02;
+/// Rounding errors grow quickly past this many interpolation points, so each
+/// further one must pay for itself.
+constexpr int64_t accuratePoints = 6;
+constexpr double errorPenalty = 0.06;
 /// Transforming the weights of one row of points takes this many registers.
 constexpr int64_t transformRegisters = 8;
 /// The cycles to collect one vector of phases.
@@ -141,13 +142,16 @@ public:
       double sums = points * tiles(tile) * vectors;
       Work work{sums * conv.channels, sums, points * conv.channels * vectors,
                 points * tiles(tile) * std::ceil(conv.channels / lanes), sums};
+      int64_t side = std::max(down->points() / conv.strides[0],
+                              across->points() / conv.strides[1]);
+      double penalty =
+          1 + errorPenalty * (1 + std::max<int64_t>(0, side - accuratePoints));
       auto add = [&](bool storesRaw) {
-        algorithms.push_back(
-            {(work.cycles(target) + extraCycles) * (1 + errorPenalty * tile),
-             [=, conv = conv](const Builder &builder) {
-               return buildWinograd(builder, conv, tile, *down, *across,
-                                    storesRaw);
-             }});
+        algorithms.push_back({(work.cycles(target) + extraCycles) * penalty,
+                              [=, conv = conv](const Builder &builder) {
+                                return buildWinograd(builder, conv, tile, *down,
+                                                     *across, storesRaw);
+                              }});
       };
       add(false);
       // Each register tile transforms the weights of its row of points anew.
