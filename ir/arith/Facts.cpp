@@ -378,9 +378,8 @@ Index Facts::simplify(const Index &index) const {
       return toIndex(simplify(atom.data()));
     // That a loop runs says much about sizes. Were they respelled inside it,
     // they would no longer match the extents and shapes outside.
-    if (atom.kind() == Kind::Min || atom.kind() == Kind::Max)
-      if (std::optional<Facts> sizes = withoutLoops(Index(atom)))
-        return sizes->simplify(Index(atom));
+    if (std::optional<Facts> sizes = withoutLoops(Index(atom)))
+      return sizes->simplify(Index(atom));
     Index lhs = simplify(atom.lhs()), rhs = simplify(atom.rhs());
     if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod)
       return simplifyDivision(atom.kind(), lhs, rhs);

@@ -225,6 +225,25 @@ public:
     return false;
   }
 
+  /// Replaces a factor that the facts hold at its upper limit, such as the
+  /// count of tiles of an axis that is never longer than one.
+  static bool holdsWithFactorFixed(const Facts &facts, const Index &goal,
+                                   int stepsLeft) {
+    for (const Term &term : goal.terms()) {
+      for (const Atom &factor : term.factors) {
+        std::optional<int64_t> high = facts.range(factor).high;
+        if (term.factors.size() == 1 || !high ||
+            !decide(facts, Index(factor) - *high, stepsLeft))
+          continue;
+        auto fix = [&](const Atom &atom) {
+          return atom == factor ? Index(*high) : Index(atom);
+        };
+        return decide(facts, goal.mapAtoms(fix), stepsLeft);
+      }
+    }
+    return false;
+  }
+
   /// For a positive `d`, `x / d <= k` says that `x < (k + 1) * d`, and
   /// `x / d >= k` that `x >= k * d`.
   static bool holdsMultipliedOut(const Facts &facts, const Index &goal,
@@ -291,7 +310,9 @@ public:
            (stepsLeft > 0 && (holdsMultipliedOut(facts, goal, stepsLeft - 1) ||
                               holdsByDigits(facts, goal, stepsLeft - 1))) ||
            Prover(facts).proves(goal) ||
-           (stepsLeft > 0 && holdsForEachOperand(facts, goal, stepsLeft - 1)) ||
+           (stepsLeft > 0 &&
+            (holdsForEachOperand(facts, goal, stepsLeft - 1) ||
+             holdsWithFactorFixed(facts, goal, stepsLeft - 1))) ||
            holdsAtEveryPoint(facts, goal) ||
            holdsAtEveryPoint(factsOnlyOf(facts, goal.vars()), goal);
   } catch (const Error &) {

@@ -60,10 +60,10 @@ class Value:
 
     def tolerance(self, run):
         array = self.arrays[run]
-        if array.dtype.kind != "f":
+        if array.dtype.kind != "f" or self.twins[run] is array:
             return 0
         distance = magnitude(self.twins[run].astype(np.float64) - array)
-        return distance and 4 * distance + NOISE[array.dtype.name] * magnitude(array)
+        return 4 * distance + NOISE[array.dtype.name] * magnitude(array)
 
     def declaration(self, prefix=None):
         """Names the symbols after `prefix`. Without one, it states the rank alone."""

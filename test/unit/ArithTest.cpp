@@ -212,6 +212,15 @@ TEST(Facts, BoundsAQuotientByASize) {
   EXPECT_FALSE(facts.provesWithin((i * 3 + j / 2) / tiles, 1));
 }
 
+TEST(Facts, FixesAFactorAtItsLimit) {
+  Index rows = min(Index::var("m"), 5), columns = Index::var("n");
+  Facts facts = factsOfSizes();
+  facts.addLoop("i", ceilDiv(rows, 2));
+  facts.addLoop("j", columns);
+  EXPECT_TRUE(facts.provesLess(Index::var("j"), ceilDiv(rows, 6) * columns));
+  EXPECT_FALSE(facts.provesLess(Index::var("j"), rows / 5 * columns));
+}
+
 TEST(Facts, DecidesSmallDomainsExactly) {
   Index i = Index::var("i"), j = Index::var("j");
   Facts facts;
