@@ -78,7 +78,11 @@ Stack Sequence::stacked() const {
 /// The tensor only lends its element type.
 static Val wrap(NodeView &node, DType dtype, Container container) {
   Val value = node.constant(Tensor::allocate(dtype, {0}));
-  value.container = std::make_shared<const Container>(std::move(container));
+  value.container =
+      node.surroundings()
+          .containers
+          .emplace_back(std::make_shared<const Container>(std::move(container)))
+          .get();
   return value;
 }
 

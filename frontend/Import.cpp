@@ -65,7 +65,7 @@ public:
     declareInputs(scope, options);
     // Inputs and outputs are converted as if by a node.
     OnnxNode none;
-    Surroundings around{builder, symbols};
+    Surroundings around{builder, symbols, containers};
     NodeView boundary(none, model.opset, {}, around);
     for (const OnnxPort &input : model.graph.inputs)
       if (scope.values.contains(input.name))
@@ -220,8 +220,9 @@ private:
     auto importGraph = [&](const OnnxGraph &graph, const Vals &arguments) {
       return inlineGraph(graph, arguments, scope);
     };
-    return converter->run(node, scope.opset, inputs,
-                          {builder, symbols, importNode, importGraph});
+    return converter->run(
+        node, scope.opset, inputs,
+        {builder, symbols, containers, importNode, importGraph});
   }
 
   static OnnxFunction bodyOf(const OnnxNode &node, const Vals &inputs,
@@ -289,6 +290,7 @@ private:
   Func &main;
   Builder builder;
   Facts symbols;
+  std::vector<std::shared_ptr<const Container>> containers;
   llvm::DenseSet<const Value *> named;
   size_t inlinedNodes = 0;
 };

@@ -10,6 +10,8 @@ namespace plait::frontend {
 struct Surroundings {
   Builder &builder;
   Facts &symbols;
+  /// Keeps alive what values point to, so that they stay cheap to copy.
+  std::vector<std::shared_ptr<const Container>> &containers;
   /// Imports a node at the latest operator set.
   function_ref<Vals(const OnnxNode &, const Vals &)> importNode;
   /// Imports a graph that sees the values around the node.

@@ -506,8 +506,8 @@ static std::optional<ValList> unroll(const std::optional<Index> &count,
   return step ? std::optional(values) : std::nullopt;
 }
 
-ValList repeat(NodeView &node, std::optional<Index> count, ValList starts,
-               LoopBody body, bool hasCondition) {
+ValList repeat(NodeView &node, const std::optional<Index> &count,
+               const ValList &starts, LoopBody body, bool hasCondition) {
   LoopBuilder loop(node, count, starts, body, hasCondition);
   ValList results;
   try {

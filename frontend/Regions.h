@@ -25,7 +25,7 @@ Val rowAt(Val source, size_t axis, const Index &step, bool isBackward);
 /// Runs `body` up to `count` times and, with `hasCondition`, while the first
 /// carried value holds. Gives the last carried values, and then a stack of each
 /// emitted one.
-ValList repeat(NodeView &node, std::optional<Index> count, ValList starts,
-               LoopBody body, bool hasCondition = false);
+ValList repeat(NodeView &node, const std::optional<Index> &count,
+               const ValList &starts, LoopBody body, bool hasCondition = false);
 
 } // namespace plait::frontend

@@ -16,7 +16,7 @@ public:
 
   /// Set for a sequence or an optional, whose value only lends its name and its
   /// element type.
-  std::shared_ptr<const Container> container;
+  const Container *container = nullptr;
 
   Value *value() const { return held; }
   const Type &type() const { return held->type; }

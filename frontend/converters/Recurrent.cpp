@@ -184,7 +184,8 @@ private:
   /// the outputs as [direction, time, batch, hidden].
   ValList run(int64_t first, int64_t count) {
     Index width = hidden * kind.gates;
-    auto operand = [&](size_t position, Index rows, Index columns) {
+    auto operand = [&](size_t position, const Index &rows,
+                       const Index &columns) {
       Val given = node.input(position);
       if (position == 5 || position == 6)
         given = timeFirst(node.inputOfRank(position, 3));
@@ -194,7 +195,8 @@ private:
           .sliceAxis(0, first, count)
           .widen();
     };
-    auto operandOrZeros = [&](size_t position, Index rows, Index columns) {
+    auto operandOrZeros = [&](size_t position, const Index &rows,
+                              const Index &columns) {
       return node.optionalInput(position)
                  ? operand(position, rows, columns)
                  : x.like(0).expand({count, rows, columns});
