@@ -233,6 +233,8 @@ private:
   }
 
   bool keepsWeights() const {
+    if (scenarios.weightBytes < editor.target().l2Bytes / 2.0)
+      return true;
     double bytes = 0;
     for (const Buffer &input : editor.kernel().inputs)
       bytes +=
