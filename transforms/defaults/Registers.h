@@ -16,8 +16,7 @@ struct Placement {
   Names loops;
   /// The innermost loop around those.
   std::optional<Place> outer;
-  /// Whether many tasks find the weights in the cache, where the first left
-  /// them.
+  /// Whether the weights are in the cache, from an earlier task or call.
   bool keepsWeights = false;
 };
 
