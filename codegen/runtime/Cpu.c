@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { Eax, Ebx, Ecx, Edx };
@@ -65,8 +66,11 @@ static void readNumbers(const char *folder, const char *name, long *first,
   FILE *file = fopen(path, "re");
   if (!file)
     return;
-  if (fscanf(file, "%ld %ld", first, second) < 1)
-    *first = 0;
+  /* A quota of "max" reads as 0, which is none. */
+  char line[64], *rest = line;
+  *first = fgets(line, sizeof line, file) ? strtol(line, &rest, 10) : 0;
+  if (rest != line)
+    *second = strtol(rest, NULL, 10);
   fclose(file);
 }
 

@@ -174,7 +174,7 @@ private:
 
   Value *move(Value *x, size_t axis) {
     Shape shape = x->type.shape, zeros(shape.size(), 0), ones(shape.size(), 1);
-    auto with = [&](Shape items, Index item) {
+    auto with = [&](Shape items, const Index &item) {
       items[axis] = item;
       return items;
     };

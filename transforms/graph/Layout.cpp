@@ -53,9 +53,9 @@ std::optional<std::vector<Piece>> cutRuns(std::vector<Run> runs,
         pieces.push_back({run->firstPart, dim, run->length});
         missing = *rest;
         ++run;
-      } else if ((rest = exactDiv(run->length, missing))) {
+      } else if (std::optional<Index> left = exactDiv(run->length, missing)) {
         pieces.push_back({run->firstPart, dim, missing});
-        run->length = *rest;
+        run->length = *left;
         missing = 1;
       } else {
         return std::nullopt;
