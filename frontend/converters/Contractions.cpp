@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include <numeric>
+
 namespace plait::frontend {
 
 static void convertMatMul(NodeView &node) {
@@ -101,27 +103,6 @@ static Shape transposedSizes(NodeView &node, const Val &x, Window &window) {
   return sizes;
 }
 
-/// Writes the dilation of a strided axis into the weights, as zeros, and pads
-/// the axis to a multiple of its stride.
-static Val spreadTaps(Val weights, size_t position, WindowAxis &axis) {
-  if (axis.stride == 1)
-    return weights;
-  if (axis.dilation > 1) {
-    Shape shape = weights.shape(), spread = shape;
-    spread.insert(spread.begin() + position + 1, 1);
-    Shape zeros(spread.size(), 0), gaps = zeros;
-    gaps[position + 1] = axis.dilation - 1;
-    shape[position] = axis.size * axis.dilation;
-    weights = weights.reshape(spread).padZeros(zeros, gaps).reshape(shape);
-    weights = weights.sliceAxis(position, 0, axis.span());
-  }
-  axis.size = ceilDiv(axis.span(), axis.stride);
-  axis.dilation = 1;
-  Shape zeros(weights.rank(), 0), tail = zeros;
-  tail[position] = axis.size * axis.stride - weights.dim(position);
-  return weights.padZeros(zeros, tail);
-}
-
 /// From `[C, M / groups, taps * stride...]` to the weights of a convolution
 /// whose channels are `[groups, phases..., M / groups]`. It sets the sizes of
 /// `window` to the numbers of taps.
@@ -130,7 +111,7 @@ static Val phaseWeights(Val weights, Window &window, int64_t groups) {
   std::vector<std::vector<int64_t>> merged = {{0}, {1}};
   Shape starts(2, 0), steps(2, 1);
   for (auto [position, axis] : llvm::enumerate(window.axes)) {
-    weights = spreadTaps(weights, position + 2, axis);
+    axis.size = axis.size / axis.stride;
     merged.push_back({std::ssize(parts)});
     merged[0].push_back(std::ssize(parts) + 1);
     parts.insert(parts.end(), {axis.size, axis.stride});
@@ -156,6 +137,74 @@ static Val interleavePhases(Val y, ArrayRef<int64_t> strides, int64_t groups,
   return y.rearrange(parts, merged);
 }
 
+/// Whether the phases of an axis differ in their taps. Zero weights could even
+/// that out, but would turn an infinity into NaNs where it does not belong.
+static bool isUneven(const WindowAxis &axis) {
+  return axis.stride > 1 && (axis.dilation > 1 || axis.size % axis.stride != 0);
+}
+
+/// The first `lengths` positions of one phase of the uncropped result, as a
+/// convolution with just the taps that reach it.
+static Val convolvePhase(Val x, Val weights, Window window, int64_t groups,
+                         ArrayRef<Index> phase, const Shape &lengths,
+                         const Facts &facts) {
+  Shape starts(2, 0), steps(2, 1), taps = {weights.dim(0), weights.dim(1)};
+  Shape shape = lengths;
+  shape.insert(shape.begin(), {x.dim(0), weights.dim(1) * groups});
+  for (auto [position, axis] : llvm::enumerate(window.axes)) {
+    if (!axis.size.isConstant() && axis.stride > 1)
+      unsupported({},
+                  "with a stride, the kernel of {0} must have a constant size",
+                  weights.type());
+    int64_t common = std::gcd(axis.stride, axis.dilation);
+    int64_t step = axis.stride / common, first = 0;
+    while (first < step &&
+           first * axis.dilation % axis.stride != phase[position])
+      ++first;
+    Index count = ceilDiv(axis.size - first, step);
+    if (first == step || count == 0)
+      return x.like(0).expand(shape);
+    int64_t delay = first * axis.dilation / axis.stride;
+    starts.emplace_back(first);
+    steps.emplace_back(step);
+    taps.push_back(count);
+    axis = {count, 1, axis.dilation / common};
+    axis.before = axis.span() - 1 + delay;
+    axis.after =
+        facts.simplify(max(lengths[position] - x.dim(position + 2) - delay, 0));
+  }
+  weights = phaseWeights(weights.slice(starts, steps, taps), window, groups);
+  return convolve(x, weights, window, groups)
+      .slice(Shape(x.rank(), 0), Shape(x.rank(), 1), shape);
+}
+
+/// The uncropped result with its phases as channels, one convolution each.
+static Val convolveEachPhase(NodeView &node, Val x, Val weights,
+                             const Window &window, int64_t groups,
+                             const Shape &sizes) {
+  constexpr int64_t maxPhases = 1 << 10;
+  Shape strides, lengths;
+  for (auto [axis, size] : llvm::zip(window.axes, sizes)) {
+    strides.emplace_back(axis.stride);
+    lengths.push_back(ceilDiv(axis.before + size, axis.stride));
+  }
+  int64_t count = product(strides).constantTerm();
+  if (count > maxPhases)
+    unsupported({}, "the strides {0} have more than {1} phases", str(strides),
+                maxPhases);
+  Shape shape = lengths;
+  shape.insert(shape.begin(), {x.dim(0), groups, weights.dim(1)});
+  std::vector<Val> phases;
+  for (int64_t phase = 0; phase < count; ++phase) {
+    Val y = convolvePhase(x, weights, window, groups, unflatten(phase, strides),
+                          lengths, node.facts());
+    phases.push_back(groups == 1 ? y : y.reshape(shape));
+  }
+  shape.erase(shape.begin() + 1);
+  shape[1] = weights.dim(1) * groups * count;
+  return concatenate(phases, groups == 1 ? 1 : 2).reshape(shape);
+}
+
 /// Position `q * stride + r` of the uncropped result is the sum over `t` of
 /// `x[q - t] * w[t * stride + r]`. So each phase `r` is a convolution of stride
 /// 1, and no product with an inserted zero of the input is computed.
@@ -168,21 +217,25 @@ static void convertConvTranspose(NodeView &node) {
     fail({}, "the weights {0} do not divide into {1} groups", weights.type(),
          groups);
   Shape sizes = transposedSizes(node, x, window);
-  Val phased = phaseWeights(weights, window, groups);
+  bool isEven = llvm::none_of(window.axes, isUneven);
+  Val phased = isEven
+                   ? phaseWeights(weights, window, groups)
+                   : convolveEachPhase(node, x, weights, window, groups, sizes);
 
   Facts facts = node.facts();
   std::vector<int64_t> strides;
   Shape starts(2, 0);
   for (auto [position, axis] : llvm::enumerate(window.axes)) {
-    Index first = min(axis.before / axis.stride, axis.span() - 1);
+    Index first = isEven ? min(axis.before / axis.stride, axis.span() - 1) : 0;
     Index end = ceilDiv(axis.before + sizes[position], axis.stride);
     starts.push_back(axis.before - first * axis.stride);
     strides.push_back(std::exchange(axis.stride, 1));
     axis.before = axis.span() - 1 - first;
     axis.after = facts.simplify(max(end - x.dim(position + 2), 0));
   }
-  Val y = interleavePhases(convolve(x, phased, window, groups), strides, groups,
-                           weights.dim(1));
+  Val y =
+      interleavePhases(isEven ? convolve(x, phased, window, groups) : phased,
+                       strides, groups, weights.dim(1));
   sizes.insert(sizes.begin(), {y.dim(0), y.dim(1)});
   node.yield(addBias(node, y.slice(starts, Shape(y.rank(), 1), sizes)));
 }

@@ -133,8 +133,6 @@ def conv_transpose(g, x):
     groups, _, outputs = grouping(g, x)
     attributes = window(g, x, False)
     attributes["output_padding"] = [g.random.randrange(s) for s in attributes["strides"]]
-    # A value that is not finite spreads to the positions that zero weights stand in for.
-    require(not g.has_non_finite)
     require(x.arrays[0].size * math.prod(attributes["strides"]) < 2 * MAX_ELEMENTS)
     return maybe_activate(g, convolve(g, x, groups, outputs, attributes, "ConvTranspose"))
 

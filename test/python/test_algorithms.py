@@ -108,3 +108,22 @@ def test_winograd_in_one_dimension(algorithms):
         assert "winograd(" in text
         expected = correlate(x[:, :, None], w[:, :, None], 1, [0, 1, 0, 1])[:, :, 0]
         assert_close(compiled.run({"x": x})[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("stride", "dilation", "group"), [(2, 1, 1), (2, 2, 2), (3, 2, 1), (4, 1, 2)]
+)
+def test_transposed_convolution_keeps_an_infinity_to_its_taps(stride, dilation, group):
+    x, w = floats(1, 2, 5, 4), floats(2, 3, 3, 3)
+    x[0, 0, 2, 1] = np.inf
+    expected = np.zeros(
+        (1, 3 * group, 4 * stride + 2 * dilation + 1, 3 * stride + 2 * dilation + 1)
+    )
+    for c, a, b in np.ndindex(2, 3, 3):
+        first = 3 * c * (group - 1)
+        reached = expected[0, first : first + 3, a * dilation :: stride, b * dilation :: stride]
+        reached[:, :5, :4] += w[c, :, a, b, None, None] * x[0, c]
+    attributes = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [1, 0, 0, 1]}
+    model = model_of("ConvTranspose", ["n", 2, "h", 4], w, group=group, **attributes)
+    [actual] = plait.compile(model).run({"x": x})
+    np.testing.assert_allclose(actual, expected[:, :, 1:, :-1], atol=1e-5)
