@@ -1,3 +1,4 @@
+#include "TextOf.h"
 #include "codegen/Codegen.h"
 #include "ir/interp/Interpreter.h"
 #include "ir/text/Text.h"
@@ -213,13 +214,6 @@ private:
   Substitution sizes;
   std::vector<Value *> values;
 };
-
-std::string textOf(const Module &module) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  print(module, os);
-  return text;
-}
 
 bool areClose(const Tensor &lhs, const Tensor &rhs) {
   if (lhs.type() != rhs.type())

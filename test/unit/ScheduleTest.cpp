@@ -2,6 +2,7 @@
 // how many are tried, and PLAIT_FIRST_SEED where they start.
 
 #include "ScheduleKernels.h"
+#include "TextOf.h"
 
 #include "codegen/Executable.h"
 #include "ir/Structural.h"
@@ -32,14 +33,6 @@ int64_t setting(const char *name, int64_t fallback) {
 std::shared_ptr<const SourceFile> sourceOf(std::string text) {
   return std::make_shared<SourceFile>(
       SourceFile{"test.plait", std::move(text)});
-}
-
-template <typename T>
-std::string textOf(const T &item) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  print(item, os);
-  return text;
 }
 
 /// The intrinsic that takes the terms of the block, or null.

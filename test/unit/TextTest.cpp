@@ -1,6 +1,7 @@
 // Properties of the text form and of structural equality, on random modules.
 
 #include "ir/text/Text.h"
+#include "TextOf.h"
 #include "ir/Structural.h"
 #include "ir/graph/Builder.h"
 
@@ -358,14 +359,6 @@ std::unique_ptr<Module> Generator::module() {
             {pick(awkwardNames).str(), "inner"}};
   result->scripts = {{"two outputs", below(2) == 0, {step}}};
   return result;
-}
-
-template <typename T>
-std::string textOf(const T &item) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  print(item, os);
-  return text;
 }
 
 std::unique_ptr<Module> parse(std::string text, StringRef folder = ".") {

@@ -2,6 +2,7 @@
 // verifier accepts obeys its rules. PLAIT_MUTATIONS sets how many are tried.
 
 #include "ir/verify/Verifier.h"
+#include "TextOf.h"
 #include "ir/text/Text.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -481,13 +482,6 @@ private:
 
   std::mt19937 random;
 };
-
-std::string textOf(const Kernel &kernel) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  print(kernel, os);
-  return text;
-}
 
 testing::AssertionResult obeysTheRules(const Kernel &kernel) {
   for (auto [m, n] : {std::pair(1, 1), {2, 7}, {5, 2}, {3, 4}, {6, 9}}) {

@@ -144,8 +144,7 @@ private:
     bool crossesRows = false;
     if (root.vectorDim) {
       size_t dim = *root.vectorDim;
-      crossesRows = share[dim] < whole[dim] && one.tiles.back().size() > 1 &&
-                    task.sizes[dim] > 0 && hasRows(whole);
+      crossesRows = share[dim] < whole[dim] && hasRows(whole);
       if (llvm::any_of(nests, std::mem_fn(&Nest::isContraction)))
         panel[dim] = std::min(panel[dim], 4 * root.lanes);
     }
@@ -203,16 +202,14 @@ private:
 
 } // namespace
 
-/// Sizes below `extent` that are multiples of `quantum`: small ones, and those
-/// that cut it evenly.
-static std::set<int64_t> sizesBelow(int64_t extent, int64_t quantum,
-                                    int64_t threads) {
+/// Sizes below `extent`: small ones, and those that cut it evenly.
+static std::set<int64_t> sizesBelow(int64_t extent, int64_t threads) {
   std::set<int64_t> sizes;
   for (int64_t step : {1,  2,  3,  4,  5,  6,  7,  8,  10,  12, 14,
                        16, 18, 24, 30, 36, 48, 60, 96, 192, 384}) {
-    sizes.insert(step * quantum);
+    sizes.insert(step);
     for (int64_t parts : {step, step * threads})
-      sizes.insert(llvm::alignTo(llvm::divideCeil(extent, parts), quantum));
+      sizes.insert(llvm::divideCeil(extent, parts));
   }
   sizes.erase(sizes.lower_bound(extent), sizes.end());
   return sizes;
@@ -227,7 +224,7 @@ static std::vector<Extents> bandsOf(const Nest &root, const Extents &whole,
   for (auto [position, dim] : llvm::enumerate(root.dims)) {
     if (dim.isReduce || dim.isWhole || position == root.vectorDim)
       continue;
-    for (int64_t size : sizesBelow(whole[position], 1, threads)) {
+    for (int64_t size : sizesBelow(whole[position], threads)) {
       sizes[position] = size;
       bands.push_back(sizes);
     }

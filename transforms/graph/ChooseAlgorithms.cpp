@@ -41,11 +41,6 @@ Value *kronecker(Builder builder, const Matrix &outer, const Matrix &inner) {
   return builder.constant(matrix);
 }
 
-static bool allAre(const Node &node, StringRef attribute, int64_t value) {
-  return llvm::all_of(node.attribute<Shape>(attribute),
-                      [&](const Index &item) { return item == value; });
-}
-
 /// How many leading dimensions of `shape` hold the model's batch. Strassen's
 /// algorithm pairs rows, and one sample must never disturb another.
 static std::optional<size_t> batchRank(const Shape &shape, const Func &func) {
@@ -71,8 +66,8 @@ static std::vector<Algorithm> algorithmsFor(const Node &node, const Func &func,
         node.attribute<std::string>("layout") != "channels_last")
       return {};
     if (product(ArrayRef(weights.shape).drop_front(2)) != 1 ||
-        !allAre(node, "strides", 1) || !allAre(node, "before", 0) ||
-        !allAre(node, "after", 0))
+        !allEqual(node, "strides", 1) || !allEqual(node, "before", 0) ||
+        !allEqual(node, "after", 0))
       return convolutionAlgorithms(node, target);
     return productAlgorithms(node, 1, target);
   }

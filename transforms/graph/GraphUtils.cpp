@@ -55,6 +55,11 @@ std::vector<int64_t> intsAttribute(const Node &node, StringRef name) {
   return values;
 }
 
+bool allEqual(const Node &node, StringRef attribute, int64_t expected) {
+  return llvm::all_of(node.attribute<std::vector<Index>>(attribute),
+                      [&](const Index &item) { return item == expected; });
+}
+
 bool isView(const Node &node) {
   return node.op && node.op->kind == OpDef::Kind::View;
 }

@@ -22,6 +22,9 @@ Attributes mapIndices(Attributes attributes,
 int64_t intAttribute(const Node &node, StringRef name);
 std::vector<int64_t> intsAttribute(const Node &node, StringRef name);
 
+/// Whether every item of a list attribute is `expected`.
+bool allEqual(const Node &node, StringRef attribute, int64_t expected);
+
 bool isView(const Node &node);
 
 /// What `PassContext::choose` calls the node: its source, or else its result.

@@ -7,11 +7,6 @@
 namespace plait {
 namespace {
 
-bool allEqual(const Node &node, StringRef attribute, int64_t expected) {
-  return llvm::all_of(node.attribute<std::vector<Index>>(attribute),
-                      [&](const Index &item) { return item == expected; });
-}
-
 /// The first operand, if it has the result's type.
 Value *operandIfSameType(const Node &node, Rewriter &) {
   return node.operand(0)->type == node.result()->type ? node.operand(0)
