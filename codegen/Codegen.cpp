@@ -8,10 +8,6 @@
 namespace plait {
 namespace {
 
-constexpr unsigned char runtimeObject[] = {
-#include "Runtime.o.inc"
-};
-
 void print(const Module &module, const Target &target, Unit::Format format,
            llvm::raw_ostream &os) {
   Plan plan = planEntry(module);
@@ -44,20 +40,18 @@ std::shared_ptr<const Program> generateCode(const Module &module,
     if (options.progress)
       options.progress(++done, kernels);
   });
-  objects.emplace_back(std::begin(runtimeObject), std::end(runtimeObject));
   return std::make_shared<const Program>(
-      Program{options.target, std::move(plan.description), std::move(objects),
-              std::move(plan.weights)});
+      Program{{std::make_shared<const Variant>(
+          Variant{options.target, std::move(plan.description),
+                  std::move(objects), std::move(plan.weights)})}});
 }
 
-std::string compileExports(const Target &target, StringRef prefix,
-                           ArrayRef<int64_t> offsets) {
-  // These functions run before the CPU has been checked.
-  Target baseline = target;
-  baseline.features.clear();
-  Unit unit(baseline, Unit::Effort::Least);
-  emitExports(unit, prefix, offsets);
-  return unit.finish(Unit::Format::Object);
+std::shared_ptr<const Program>
+joinPrograms(ArrayRef<std::shared_ptr<const Program>> programs) {
+  auto joined = std::make_shared<Program>();
+  for (const std::shared_ptr<const Program> &program : programs)
+    llvm::append_range(joined->variants, program->variants);
+  return joined;
 }
 
 void printLlvm(const Module &module, const Target &target,

@@ -7,8 +7,14 @@
 
 namespace plait {
 
-/// Describes `cpu`, or the host if that is empty. Throws for an unknown name.
-Target targetFor(StringRef cpu = "");
+/// Describes a CPU. An empty `triple` stands for the host's, and an empty `cpu`
+/// for the host, or for any CPU of another architecture. Throws for an unknown
+/// name.
+Target targetFor(StringRef cpu = "", StringRef triple = "");
+
+/// The same for names with commas between them, from the most capable CPU to
+/// the least. Of those with equal features, only the first counts.
+std::vector<Target> targetsFor(StringRef cpus, StringRef triple);
 
 /// An input or output of a compiled model. A dimension is a number, or the
 /// text of a symbolic expression.
@@ -51,15 +57,20 @@ class Program;
 std::shared_ptr<const Program> generateCode(const Module &module,
                                             const CodegenOptions &options);
 
+/// One program that runs the first of `programs` whose CPU the machine can
+/// stand in for. All must come from one model and be for one architecture.
+std::shared_ptr<const Program>
+joinPrograms(ArrayRef<std::shared_ptr<const Program>> programs);
+
 /// Prints the optimised LLVM IR, or the assembly, of a lowered module.
 void printLlvm(const Module &module, const Target &target,
                llvm::raw_ostream &os);
 void printAssembly(const Module &module, const Target &target,
                    llvm::raw_ostream &os);
 
-/// Writes a shared library with the weights inside, and its C header beside
-/// it. An empty `prefix` stands for the stem of `path`. Each file appears
-/// whole or not at all.
+/// Writes a library with the weights inside, and its C header beside it. It is
+/// an archive if `path` ends in `.a`, an object for `.o`, and else shared. An
+/// empty `prefix` stands for the stem of `path`. Both files appear, or neither.
 void saveLibrary(const Program &program, StringRef path, StringRef prefix = "");
 
 } // namespace plait

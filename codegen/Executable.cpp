@@ -1,6 +1,8 @@
 #include "codegen/Executable.h"
 
 #include "codegen/Program.h"
+#include "codegen/Target.h"
+#include "codegen/runtime/Cpu.h"
 #include "codegen/runtime/Runtime.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -47,11 +49,21 @@ struct Results {
   }
 };
 
+/// The variant that a library of `program` would pick.
+std::shared_ptr<const Variant> pickVariant(const Program &program) {
+  uint64_t missing = ~plait_host_features();
+  return *llvm::find_if(
+      llvm::drop_end(program.variants),
+      [&](const auto &each) { return !(featureMask(each->target) & missing); });
+}
+
 } // namespace
 
 struct Executable::State {
+  /// Null if the code is for another architecture, which `triple` then names.
   std::shared_ptr<const plait_model> model;
   Description description;
+  std::string triple;
 };
 
 Executable::Executable(std::unique_ptr<State> state)
@@ -60,21 +72,17 @@ Executable::Executable(std::unique_ptr<State> state)
 Executable::~Executable() = default;
 
 std::shared_ptr<const Executable>
-Executable::fromProgram(std::shared_ptr<const Program> program) {
-  Description description = program->description;
+Executable::fromProgram(const std::shared_ptr<const Program> &program) {
+  std::shared_ptr<const Variant> variant = pickVariant(*program);
   auto model = std::static_pointer_cast<const plait_model>(
-      linkInMemory(std::move(program)));
-  return std::shared_ptr<const Executable>(new Executable(
-      std::make_unique<State>(State{model, std::move(description)})));
+      isNative(variant->target) ? linkInMemory(variant) : nullptr);
+  return std::shared_ptr<const Executable>(
+      new Executable(std::make_unique<State>(
+          State{model, variant->description, variant->target.triple})));
 }
 
 std::shared_ptr<const Executable> Executable::fromLibrary(StringRef path) {
   auto model = std::static_pointer_cast<const plait_model>(loadLibrary(path));
-  if (model->version != PlaitFormatVersion)
-    unsupported({},
-                "{0} has format version {1}, but this plait reads version {2}; "
-                "compile the model again",
-                quoted(path), model->version, int(PlaitFormatVersion));
   std::optional<Description> description = Description::decode(
       StringRef(model->description, model->descriptionBytes));
   if (!description)
@@ -111,6 +119,11 @@ Context::Context(std::shared_ptr<const Executable> source, int threads)
   if (threads < 0 || threads > PlaitMaxThreads)
     fail({}, "the number of threads must be from 0 to {0}, but is {1}",
          int(PlaitMaxThreads), threads);
+  if (!executable->state->model)
+    fail({},
+         "the model is compiled for {0}, so it cannot run here; save it as a "
+         "library for such a machine",
+         executable->state->triple);
   const plait_model &model = *executable->state->model;
   state = std::make_unique<State>(
       State{*model.interface, model.interface->create(&model, threads)});

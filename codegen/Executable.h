@@ -8,8 +8,9 @@ namespace plait {
 /// A compiled model in this process, from the JIT or from a library.
 class Executable {
 public:
+  /// For another architecture the result has ports, but no context runs it.
   static std::shared_ptr<const Executable>
-  fromProgram(std::shared_ptr<const Program> program);
+  fromProgram(const std::shared_ptr<const Program> &program);
   static std::shared_ptr<const Executable> fromLibrary(StringRef path);
   ~Executable();
 

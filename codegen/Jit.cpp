@@ -1,4 +1,5 @@
 #include "codegen/Program.h"
+#include "codegen/Target.h"
 #include "codegen/emit/Emit.h"
 #include "codegen/runtime/Runtime.h"
 
@@ -10,8 +11,8 @@ namespace {
 
 namespace orc = llvm::orc;
 
-struct LinkedProgram {
-  std::shared_ptr<const Program> program;
+struct LinkedVariant {
+  std::shared_ptr<const Variant> variant;
   std::vector<Tensor> weights;
   std::vector<const void *> weightTable;
   /// What the JIT has reported beside the errors that it returns.
@@ -43,11 +44,11 @@ Tensor aligned(const Tensor &weight) {
 } // namespace
 
 std::shared_ptr<const void>
-linkInMemory(std::shared_ptr<const Program> program) {
+linkInMemory(std::shared_ptr<const Variant> variant) {
   initializeLlvm();
-  auto linked = std::make_shared<LinkedProgram>();
+  auto linked = std::make_shared<LinkedVariant>();
 
-  for (const Tensor &weight : program->weights)
+  for (const Tensor &weight : variant->weights)
     linked->weightTable.push_back(
         linked->weights.emplace_back(aligned(weight)).data());
   // The table needs an address even if there are no weights.
@@ -56,7 +57,7 @@ linkInMemory(std::shared_ptr<const Program> program) {
   linked->jit = linked->check(
       orc::LLJITBuilder()
           .setJITTargetMachineBuilder(orc::JITTargetMachineBuilder(
-              llvm::Triple(program->target.triple)))
+              llvm::Triple(variant->target.triple)))
           .setPlatformSetUp(orc::setUpInactivePlatform)
           .create());
   orc::LLJIT &jit = *linked->jit;
@@ -68,12 +69,14 @@ linkInMemory(std::shared_ptr<const Program> program) {
   linked->check(jit.getMainJITDylib().define(orc::absoluteSymbols(
       {{jit.mangleAndIntern(weightTableSymbol),
         orc::ExecutorSymbolDef::fromPtr(linked->weightTable.data())}})));
-  for (const std::string &object : program->objects)
+  std::vector<StringRef> objects = {architectureOf(variant->target).runtime};
+  llvm::append_range(objects, variant->objects);
+  for (StringRef object : objects)
     linked->check(jit.addObjectFile(llvm::MemoryBuffer::getMemBuffer(
         object, "plait", /*RequiresNullTerminator=*/false)));
-  orc::ExecutorAddr model = linked->check(jit.lookup(descriptorSymbol));
+  orc::ExecutorAddr model = linked->check(jit.lookup(modelSymbol));
   // The objects stay where the JIT reads them.
-  linked->program = std::move(program);
+  linked->variant = std::move(variant);
   return {linked, model.toPtr<const void *>()};
 }
 

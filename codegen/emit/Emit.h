@@ -23,7 +23,13 @@ llvm::Function *emitEntry(Unit &unit, const Plan &plan);
 /// Defines the `plait_model`.
 void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry);
 
-/// Defines what `compileExports` describes.
-void emitExports(Unit &unit, StringRef prefix, ArrayRef<int64_t> offsets);
+/// Defines the table of the weights that lie at `offsets` from
+/// `weightDataSymbol`.
+void emitWeightTable(Unit &unit, ArrayRef<int64_t> offsets);
+
+/// Defines the C interface of a library whose `plait_model`s have the names
+/// `models`. Only a shared one shows its `plait_library` too.
+void emitExports(Unit &unit, StringRef prefix, ArrayRef<std::string> models,
+                 bool isShared);
 
 } // namespace plait

@@ -54,15 +54,21 @@ Constant *addPorts(Unit &unit, const Plan &plan, ArrayRef<Port> ports,
   return addArray(unit, records);
 }
 
-/// Defines a function that hands its arguments, after `leading`, to the entry
-/// of `plait_runtime` at `offset`.
-void defineExport(Unit &unit, const llvm::Twine &name, size_t offset,
-                  llvm::Type *result, ArrayRef<llvm::Type *> parameters,
-                  std::vector<llvm::Value *> leading = {}) {
-  llvm::IRBuilder<> &builder = unit.builder;
+/// Defines a function that other programs see, and enters it.
+llvm::Function *enterExport(Unit &unit, const llvm::Twine &name,
+                            llvm::Type *result,
+                            ArrayRef<llvm::Type *> parameters) {
   llvm::Function *function = unit.define(name, result, parameters);
   function->setVisibility(llvm::Function::DefaultVisibility);
   unit.enter(function);
+  return function;
+}
+
+/// Ends `function` by handing its arguments, after `leading`, to the entry of
+/// `plait_runtime` at `offset`.
+void forward(Unit &unit, llvm::Function *function, size_t offset,
+             std::vector<llvm::Value *> leading = {}) {
+  llvm::IRBuilder<> &builder = unit.builder;
   llvm::append_range(leading, llvm::make_pointer_range(function->args()));
   llvm::SmallVector<llvm::Type *> types;
   for (llvm::Value *argument : leading)
@@ -70,10 +76,32 @@ void defineExport(Unit &unit, const llvm::Twine &name, size_t offset,
   llvm::Value *callee = builder.CreateLoad(
       builder.getPtrTy(), builder.CreatePtrAdd(unit.external("plait_runtime"),
                                                builder.getInt64(offset)));
+  llvm::Type *result = function->getReturnType();
   llvm::Value *value = builder.CreateCall(
       llvm::FunctionType::get(result, types, /*isVarArg=*/false), callee,
       leading);
   builder.CreateRet(result->isVoidTy() ? nullptr : value);
+}
+
+/// Defines the `plait_library`.
+llvm::GlobalVariable *defineLibrary(Unit &unit, ArrayRef<std::string> models) {
+  llvm::PointerType *pointer = unit.builder.getPtrTy();
+  Constants list;
+  for (const std::string &name : models) {
+    list.push_back(unit.external(name));
+    // The linker passes this on to the definition.
+    llvm::cast<llvm::GlobalValue>(list.back())
+        ->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+  list.push_back(llvm::ConstantPointerNull::get(pointer));
+  Constant *fields[] = {
+      unit.builder.getInt64(PlaitFormatVersion),
+      llvm::cast<Constant>(
+          unit.module.getOrInsertFunction("plait_pick", pointer, pointer)
+              .getCallee()),
+      addArray(unit, list)};
+  static_assert(std::size(fields) * sizeof(int64_t) == sizeof(plait_library));
+  return defineConstant(unit, librarySymbol, record(unit, fields));
 }
 
 } // namespace
@@ -91,8 +119,7 @@ void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry) {
     }
   std::string encoded = description.encode();
 
-  Constant *fields[] = {number(PlaitFormatVersion),
-                        unit.external("plait_runtime"),
+  Constant *fields[] = {unit.external("plait_runtime"),
                         entry,
                         unit.external(weightTableSymbol),
                         unit.addString(unit.target.cpu),
@@ -109,10 +136,10 @@ void emitDescriptor(Unit &unit, const Plan &plan, llvm::Function *entry) {
                         number(encoded.size()),
                         unit.addString(encoded)};
   static_assert(std::size(fields) * sizeof(int64_t) == sizeof(plait_model));
-  defineConstant(unit, descriptorSymbol, record(unit, fields));
+  defineConstant(unit, modelSymbol, record(unit, fields));
 }
 
-void emitExports(Unit &unit, StringRef prefix, ArrayRef<int64_t> offsets) {
+void emitWeightTable(Unit &unit, ArrayRef<int64_t> offsets) {
   llvm::IRBuilder<> &builder = unit.builder;
   Constants table;
   for (int64_t offset : offsets)
@@ -120,18 +147,33 @@ void emitExports(Unit &unit, StringRef prefix, ArrayRef<int64_t> offsets) {
         unit.external(weightDataSymbol), builder.getInt64(offset))));
   defineConstant(unit, weightTableSymbol, record(unit, table))
       ->setVisibility(llvm::GlobalValue::HiddenVisibility);
+}
 
-  llvm::Type *pointer = builder.getPtrTy(), *integer = builder.getInt32Ty();
-  defineExport(unit, prefix + "_create", offsetof(plait_interface, create),
-               pointer, {integer}, {unit.external(descriptorSymbol)});
-  defineExport(unit, prefix + "_run", offsetof(plait_interface, run), integer,
-               {pointer, pointer, pointer});
-  defineExport(unit, prefix + "_error", offsetof(plait_interface, error),
-               pointer, {pointer});
-  defineExport(unit, prefix + "_reset", offsetof(plait_interface, reset),
-               builder.getVoidTy(), {pointer});
-  defineExport(unit, prefix + "_destroy", offsetof(plait_interface, destroy),
-               builder.getVoidTy(), {pointer});
+void emitExports(Unit &unit, StringRef prefix, ArrayRef<std::string> models,
+                 bool isShared) {
+  llvm::IRBuilder<> &builder = unit.builder;
+  llvm::Type *pointer = builder.getPtrTy(), *integer = builder.getInt32Ty(),
+             *nothing = builder.getVoidTy();
+  llvm::GlobalVariable *library = defineLibrary(unit, models);
+  if (!isShared)
+    library->setVisibility(llvm::GlobalValue::HiddenVisibility);
+
+  enterExport(unit, prefix + "_cpu", pointer, {});
+  builder.CreateRet(unit.call("plait_picked_name", pointer, {library}));
+  llvm::Function *create =
+      enterExport(unit, prefix + "_create", pointer, {integer});
+  forward(unit, create, offsetof(plait_interface, create),
+          {unit.call("plait_pick", pointer, {library})});
+  forward(
+      unit,
+      enterExport(unit, prefix + "_run", integer, {pointer, pointer, pointer}),
+      offsetof(plait_interface, run));
+  forward(unit, enterExport(unit, prefix + "_error", pointer, {pointer}),
+          offsetof(plait_interface, error));
+  forward(unit, enterExport(unit, prefix + "_reset", nothing, {pointer}),
+          offsetof(plait_interface, reset));
+  forward(unit, enterExport(unit, prefix + "_destroy", nothing, {pointer}),
+          offsetof(plait_interface, destroy));
 }
 
 } // namespace plait

@@ -79,6 +79,9 @@ Exponential reduceExponential(Num x) {
   return {fraction, exponent, shifted.asBits()};
 }
 
+/// Without such instructions, LLVM would round by calling the C library.
+bool hasRounding(Num x) { return x.unit->has("sse4.1") || x.unit->has("neon"); }
+
 bool hasScale(Num x) { return x.lanes() == 16 && x.unit->has("avx512dq"); }
 
 /// An AVX-512 instruction on all lanes, in the current rounding mode.
@@ -160,7 +163,7 @@ Num positivePower(Num x, Num y) {
 } // namespace
 
 Num multiplyAdd(Num a, Num b, Num c) {
-  if (!a.unit->has("fma"))
+  if (!a.unit->has("fma") && !a.unit->has("neon"))
     return a * b + c;
   unsigned lanes = std::max({a.lanes(), b.lanes(), c.lanes()});
   llvm::Value *operands[] = {a.broadcast(lanes).value, b.broadcast(lanes).value,
@@ -175,9 +178,8 @@ Num copySign(Num magnitude, Num sign) {
   return sign.wrap(sign.builder().CreateCopySign(magnitude.value, sign.value));
 }
 
-// Without SSE4.1, LLVM would round by calling the C library.
 Num roundEven(Num x) {
-  if (x.unit->has("sse4.1"))
+  if (hasRounding(x))
     return x.intrinsic(llvm::Intrinsic::roundeven);
   double whole = std::ldexp(1, mantissaBits(x));
   Num magnitude = abs(x);
@@ -185,15 +187,14 @@ Num roundEven(Num x) {
 }
 
 Num floor(Num x) {
-  if (x.unit->has("sse4.1"))
+  if (hasRounding(x))
     return x.intrinsic(llvm::Intrinsic::floor);
   Num nearest = roundEven(x);
   return (nearest > x).choose(nearest - 1, nearest);
 }
 
 Num ceil(Num x) {
-  return x.unit->has("sse4.1") ? x.intrinsic(llvm::Intrinsic::ceil)
-                               : -floor(-x);
+  return hasRounding(x) ? x.intrinsic(llvm::Intrinsic::ceil) : -floor(-x);
 }
 
 Num exp(Num x) {

@@ -28,11 +28,15 @@ Num roundOff(Num bits, int count) {
 /// the difference of their exponent biases.
 constexpr int halfShift = 13, halfRebias = 112;
 
-// Without F16C, LLVM would convert by calling a library that may be missing.
+/// Without such instructions, LLVM would call a library that may be missing.
+bool convertsHalves(const Unit &unit) {
+  return unit.has("f16c") || unit.has("neon");
+}
+
 Num fromHalf(Num bits) {
   llvm::IRBuilder<> &builder = bits.builder();
   llvm::Type *single = builder.getFloatTy();
-  if (bits.unit->has("f16c"))
+  if (convertsHalves(*bits.unit))
     return bits.reinterpret(builder.getHalfTy())
         .convert(Instruction::FPExt, single);
   Num wide = bits.resize(32, false);
@@ -44,7 +48,7 @@ Num fromHalf(Num bits) {
 }
 
 Num toHalf(Num x) {
-  if (x.unit->has("f16c"))
+  if (convertsHalves(*x.unit))
     return x.convert(Instruction::FPTrunc, x.builder().getHalfTy()).asBits();
   Num magnitude = math::abs(x).atMost(0x1p16);
   // The last bit of 0.5 is worth as much as that of a subnormal `f16`.

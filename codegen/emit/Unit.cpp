@@ -20,9 +20,6 @@ namespace {
 constexpr char hoisting[] = "sroa,early-cse,simplifycfg,loop-mssa(licm)";
 constexpr char merging[] = "early-cse<memssa>,adce";
 
-/// With this CPU, LLVM uses only the features that the target lists.
-constexpr char baselineCpu[] = "x86-64";
-
 } // namespace
 
 void initializeLlvm() {
@@ -30,6 +27,10 @@ void initializeLlvm() {
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
 }
 
@@ -47,8 +48,8 @@ Unit::Unit(const Target &target, Effort effort)
   llvm::TargetOptions options;
   options.MCOptions.AsmVerbose = true;
   machine.reset(backEnd->createTargetMachine(
-      triple, baselineCpu, target.features, options, llvm::Reloc::PIC_,
-      llvm::CodeModel::Small,
+      triple, architectureOf(target).baselineCpu, target.features, options,
+      llvm::Reloc::PIC_, llvm::CodeModel::Small,
       effort == Effort::Full ? llvm::CodeGenOptLevel::Default
                              : llvm::CodeGenOptLevel::None));
   module.setTargetTriple(triple);
@@ -65,7 +66,7 @@ llvm::Function *Unit::define(const llvm::Twine &name, llvm::Type *result,
   function->setVisibility(llvm::Function::HiddenVisibility);
   function->setDoesNotThrow();
   function->setUWTableKind(llvm::UWTableKind::Default);
-  function->addFnAttr("target-cpu", baselineCpu);
+  function->addFnAttr("target-cpu", machine->getTargetCPU());
   function->addFnAttr("target-features", target.features);
   function->addFnAttr("tune-cpu", target.cpu);
   function->addFnAttr("probe-stack", "inline-asm");

@@ -134,6 +134,19 @@ static plait_context *create(const plait_model *model, int threads) {
   return NULL;
 }
 
+const plait_model *plait_pick(const plait_library *library) {
+  uint64_t missing = ~plait_host_features();
+  const plait_model *const *model = library->models;
+  while (model[1] && ((*model)->features & missing))
+    ++model;
+  return *model;
+}
+
+const char *plait_picked_name(const plait_library *library) {
+  const plait_model *model = plait_pick(library);
+  return model->features & ~plait_host_features() ? NULL : model->cpu;
+}
+
 static const char *lastError(const plait_context *context) {
   return context ? context->message : "the context is null";
 }

@@ -8,7 +8,8 @@ extern "C" {
 #endif
 
 /* An extension that generated code may use, under LLVM's name for it, and the
-   bit of CPUID that announces it. */
+   bit that announces it. On x86-64 that is a bit of CPUID. On AArch64 the leaf
+   is 0, and `reg` is the entry of the auxiliary vector. */
 typedef struct {
   const char *name;
   uint32_t leaf;

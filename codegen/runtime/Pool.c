@@ -54,7 +54,12 @@ typedef struct {
 
 /* Waits a moment, and returns about how long the spin has lasted. */
 static int64_t spinOnce(Spin *spin) {
+#ifdef __x86_64__
   __builtin_ia32_pause();
+#else
+  /* Most cores take no time over `yield`. */
+  __asm__ volatile("isb");
+#endif
   if (++spin->pauses % PausesPerClockRead)
     return spin->elapsed;
   int64_t now = plait_nanoseconds();

@@ -9,7 +9,7 @@ extern "C" {
 
 enum {
   /* Changes whenever this file or the encoding of a description does. */
-  PlaitFormatVersion = 2,
+  PlaitFormatVersion = 3,
   /* Of every buffer that the runtime or a library holds. */
   PlaitAlignment = 64,
   /* The size of plait_zeros. */
@@ -64,7 +64,6 @@ typedef struct {
 } plait_interface;
 
 struct plait_model {
-  int64_t version;
   const plait_interface *interface;
   /* Returns 0 on success. The inputs already fit their ports. */
   int (*entry)(plait_context *, const plait_input *, const int64_t *symbols,
@@ -84,6 +83,19 @@ struct plait_model {
   int64_t descriptionBytes;
   const char *description;
 };
+
+/* What a library holds: one model, compiled for one CPU or for several. */
+typedef struct plait_library {
+  int64_t version;
+  const plait_model *(*pick)(const struct plait_library *);
+  /* From the most capable CPU to the least, and then null. */
+  const plait_model *const *models;
+} plait_library;
+
+/* The first model that this CPU can run, or else the last. */
+const plait_model *plait_pick(const plait_library *);
+/* The CPU that this model is compiled for, or null if it cannot run. */
+const char *plait_picked_name(const plait_library *);
 
 /* Runs the iterations from `begin` to below `end`, of which there is one at
    least. `scratch` belongs to the running thread. */

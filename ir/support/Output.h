@@ -12,4 +12,13 @@ bool isStream(StringRef path);
 /// directly, and `-` is the standard output.
 void writeFile(StringRef path, function_ref<void(llvm::raw_ostream &)> write);
 
+struct OutputFile {
+  StringRef path;
+  function_ref<void(llvm::raw_ostream &)> write;
+};
+
+/// The same for files that belong together. They appear in order, once all of
+/// them are written.
+void writeFiles(ArrayRef<OutputFile> files);
+
 } // namespace plait

@@ -24,13 +24,13 @@ void saveModule(const Module &module, StringRef path) {
          "write it to a file such as model.plait",
          path);
 
-  // The text appears only once its weights are there.
-  writeFile(path, [&](llvm::raw_ostream &os) {
+  auto writeWeights = [&](llvm::raw_ostream &os) { weights.write(os); };
+  auto writeText = [&](llvm::raw_ostream &os) {
     os << "weights " << quoted(llvm::sys::path::filename(weightsPath))
        << " hash " << quoted(weights.hash()) << "\n\n"
        << text;
-    writeFile(weightsPath, [&](llvm::raw_ostream &os) { weights.write(os); });
-  });
+  };
+  writeFiles({{weightsPath, writeWeights}, {path, writeText}});
 }
 
 } // namespace plait

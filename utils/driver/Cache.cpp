@@ -3,6 +3,7 @@
 
 #include "utils/driver/Cache.h"
 
+#include "codegen/Target.h"
 #include "ir/text/Text.h"
 #include "utils/driver/Load.h"
 
@@ -55,6 +56,7 @@ std::string keyOf(const Compiler &compiler) {
              target.l2Bytes, target.threads, options.precise,
              options.shuffle ? std::to_string(*options.shuffle) : "");
   llvm::raw_string_ostream os(text);
+  os << quoted(options.cpu);
   for (const auto &[past, present] : options.state)
     os << quoted(past) << quoted(present);
   print(compiler.current(), os);
@@ -118,6 +120,8 @@ Cache::Cache(StringRef given)
 }
 
 std::shared_ptr<const Executable> Cache::get(Compiler &compiler) const {
+  if (!isNative(compiler.target()))
+    fail({}, "the cache holds only models that can run on this machine");
   std::string path = format("{0}/{1}.so", folder, keyOf(compiler));
   if (std::shared_ptr<const Executable> cached = loadEntry(path))
     return cached;

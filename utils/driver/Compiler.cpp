@@ -4,6 +4,7 @@
 #include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
+#include "utils/driver/Copy.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/xxhash.h"
@@ -35,6 +36,14 @@ std::vector<Tensor> evaluateNatively(Module &module) {
   return Context(Executable::fromProgram(program), 0).run({});
 }
 
+std::vector<Target> targetsOf(const CompileOptions &options) {
+  std::vector<Target> targets = targetsFor(options.cpu, options.triple);
+  if (options.threads > 0)
+    for (Target &target : targets)
+      target.threads = options.threads;
+  return targets;
+}
+
 std::vector<Script> readScripts(StringRef path) {
   std::unique_ptr<Module> file = parseModule(readSource(path));
   if (!file->funcs().empty() || !file->kernels().empty())
@@ -48,11 +57,9 @@ std::vector<Script> readScripts(StringRef path) {
 } // namespace
 
 PassContext contextFor(const CompileOptions &options) {
-  PassContext context{.target = targetFor(options.cpu),
+  PassContext context{.target = targetsOf(options).front(),
                       .precise = options.precise,
                       .evaluator = evaluateNatively};
-  if (options.threads > 0)
-    context.target.threads = options.threads;
   if (options.shuffle)
     context.chooser = shuffledChooser(*options.shuffle);
   return context;
@@ -74,6 +81,8 @@ void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
   steps.step("verify", [&] { verify(*module); });
   if (!given.state.empty())
     checkState(module->entry(), given.state);
+  if (targetsOf(given).size() > 1)
+    loaded = copyModule(*module);
 }
 
 void Compiler::run(ArrayRef<const Pass *> pipeline) {
@@ -100,7 +109,7 @@ std::vector<Script> Compiler::schedules() {
   return scripts;
 }
 
-std::shared_ptr<const Program> Compiler::generate() {
+std::shared_ptr<const Program> Compiler::generateForTarget() {
   lowerTo(Stage::Lowered);
   std::shared_ptr<const Program> program;
   auto advance = [&](size_t done, size_t total) { steps.advance(done, total); };
@@ -108,6 +117,19 @@ std::shared_ptr<const Program> Compiler::generate() {
     program = generateCode(*module, {target(), advance, given.state});
   });
   return program;
+}
+
+std::shared_ptr<const Program> Compiler::generate() {
+  std::vector<std::shared_ptr<const Program>> programs;
+  for (const Target &next : targetsOf(given)) {
+    if (!programs.empty()) {
+      context.target = next;
+      module = copyModule(*loaded);
+      passesDone = 0;
+    }
+    programs.push_back(generateForTarget());
+  }
+  return joinPrograms(programs);
 }
 
 } // namespace plait

@@ -13,8 +13,8 @@ constexpr int maxThreads = 1024;
 struct CompileOptions : LoadOptions {
   /// The thread count that work is split for. Zero stands for all cores.
   int threads = 0;
-  /// Empty stands for the host.
-  std::string cpu;
+  /// As `targetsFor` takes them. Empty ones stand for the host.
+  std::string cpu, triple;
   /// The path of a file of `schedule` scripts, or nothing.
   std::string schedule;
   StateFeeds state;
@@ -24,7 +24,8 @@ struct CompileOptions : LoadOptions {
   std::optional<uint64_t> shuffle;
 };
 
-/// What passes need to know in order to honour `options`.
+/// What passes need to know in order to honour `options`. Of several CPUs, they
+/// see the most capable.
 PassContext contextFor(const CompileOptions &options);
 
 /// The stages that have a name, as `--emit` gives it.
@@ -45,6 +46,7 @@ public:
   const Module &lowerTo(Stage stage);
   /// The scripts that schedule its kernels: the user's, then the defaults.
   std::vector<Script> schedules();
+  /// Code for each CPU of the options. All but the first start from the source.
   std::shared_ptr<const Program> generate();
 
   const Module &current() const { return *module; }
@@ -56,11 +58,14 @@ private:
   void start(function_ref<std::unique_ptr<Module>()> load);
   /// Runs the passes of `pipeline` that have not run yet.
   void run(ArrayRef<const Pass *> pipeline);
+  std::shared_ptr<const Program> generateForTarget();
 
   Progress steps;
   CompileOptions given;
   PassContext context;
   std::unique_ptr<Module> module;
+  /// The module as it was loaded, if several CPUs need it.
+  std::unique_ptr<Module> loaded;
   size_t passesDone = 0;
 };
 

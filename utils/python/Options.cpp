@@ -53,6 +53,8 @@ void setOption(CompileOptions &options, StringRef keyword, nb::handle value) {
     options.threads = threadsFrom(value);
   } else if (keyword == "cpu") {
     options.cpu = convert<std::string>(value, keyword, "a str");
+  } else if (keyword == "triple") {
+    options.triple = convert<std::string>(value, keyword, "a str");
   } else if (keyword == "schedule") {
     options.schedule = pathFrom(value, keyword);
   } else if (keyword == "precise") {

@@ -74,8 +74,13 @@ inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
   app.add_option("--threads", options.threads, "Threads (default: all cores)")
       ->type_name("N")
       ->check(CLI::Range(0, maxThreads).description(""));
-  app.add_option("--cpu", options.cpu, "LLVM's name of a CPU (default: host)")
-      ->type_name("NAME");
+  app.add_option("--cpu", options.cpu,
+                 "LLVM's name of a CPU (default: host); of several, a library "
+                 "picks one at load time")
+      ->type_name("NAME[,NAME...]");
+  app.add_option("--triple", options.triple,
+                 "x86_64-linux-gnu (default) or aarch64-linux-gnu")
+      ->type_name("TRIPLE");
   app.add_flag("--precise", options.precise,
                "Allow no change of algorithm, such as Winograd's");
   app.add_option("--shuffle", options.shuffle,

@@ -7,6 +7,8 @@
 #include "utils/driver/Outputs.h"
 #include "utils/tools/Tool.h"
 
+#include "llvm/Support/Path.h"
+
 using namespace plait;
 
 namespace {
@@ -62,6 +64,8 @@ void printStage(Compiler &compiler, const std::string &stage,
 }
 
 void emitStage(const Options &options) {
+  if (StringRef(options.compile.cpu).contains(','))
+    throw CLI::ValidationError("--emit", "a stage is for one CPU, not several");
   auto stage = namedStages().find(options.emit);
   if (stage != namedStages().end() && options.output.ends_with(".plait"))
     return withCompiler(options, [&](Compiler &compiler) {
@@ -78,9 +82,10 @@ void emitStage(const Options &options) {
 void compileCommand(const Options &options) {
   if (!options.emit.empty())
     return emitStage(options);
-  if (!options.output.ends_with(".so"))
+  if (!llvm::is_contained({".so", ".a", ".o"},
+                          llvm::sys::path::extension(options.output)))
     throw CLI::ValidationError(
-        "give -o NAME.so for a library, or --emit STAGE");
+        "give -o NAME.so, NAME.a or NAME.o for a library, or --emit STAGE");
   withCompiler(options, [&](Compiler &compiler) {
     std::shared_ptr<const Program> program = compiler.generate();
     compiler.progress().step(
@@ -91,8 +96,9 @@ void compileCommand(const Options &options) {
 std::shared_ptr<const Executable> loadExecutable(const Options &options,
                                                  const CLI::App &command) {
   if (options.model.ends_with(".so")) {
-    for (const char *flag : {"--bind", "--state", "--ops", "--cpu", "--precise",
-                             "--shuffle", "--schedule", "--time-passes"})
+    for (const char *flag :
+         {"--bind", "--state", "--ops", "--cpu", "--triple", "--precise",
+          "--shuffle", "--schedule", "--time-passes"})
       if (command.count(flag) > 0)
         throw CLI::ValidationError(flag, "a library is already compiled");
     return Executable::fromLibrary(options.model);
@@ -190,12 +196,13 @@ void addBuildOptions(CLI::App &command, Options &options) {
 }
 
 void addCompile(CLI::App &app, Options &options) {
-  CLI::App &command = addCommand(
-      app, "compile", "Write a shared library, or print a stage", options);
+  CLI::App &command =
+      addCommand(app, "compile", "Write a library, or print a stage", options);
   addBuildOptions(command, options);
   command
-      .add_option("-o", options.output,
-                  "NAME.so, with NAME.h beside it; or where --emit writes")
+      .add_option(
+          "-o", options.output,
+          "NAME.so, .a or .o, with NAME.h beside it; or where --emit writes")
       ->type_name("FILE");
   CLI::Option *emit =
       command.add_option("--emit", options.emit, "Print this stage instead")

@@ -54,7 +54,7 @@ def compile(
         cache: Keeps the result on disk, and takes it from there if it can: in the user's
             cache for `True`, or in this folder.
         options: `shapes`, `dims`, `bind`, `state`, `ops`, `schedule`, `threads`, `cpu`,
-            `precise` and `shuffle`, as the driver has them.
+            `triple`, `precise` and `shuffle`, as the driver has them.
 
     Raises:
         Error: If the model or an option is invalid or unsupported.

@@ -25,13 +25,16 @@ class PassOptions(TypedDict, total=False):
 
     Attributes:
         threads: How many threads a run uses. The default is all cores.
-        cpu: LLVM's name of the CPU to compile for. The default is the host.
+        cpu: LLVM's name of the CPU to compile for. The default is the host. Of several,
+            with commas between them, a library picks one at load time.
+        triple: `aarch64-linux-gnu`, for a model that can only be saved. The default is the host's.
         precise: Allows no change of algorithm, such as Winograd's.
         shuffle: A seed from which every heuristic is answered at random, for testing.
     """
 
     threads: int | None
     cpu: str | None
+    triple: str | None
     precise: bool | None
     shuffle: int | None
 

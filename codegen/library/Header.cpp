@@ -35,15 +35,19 @@ void describe(llvm::raw_ostream &os, StringRef array, ArrayRef<Port> ports) {
 } // namespace
 
 std::string headerFor(const Program &program, StringRef prefix) {
-  size_t states = program.description.states;
-  ArrayRef<Port> inputs =
-      ArrayRef(program.description.inputs).drop_back(states);
+  const Variant &first = *program.variants.front();
+  size_t states = first.description.states;
+  ArrayRef<Port> inputs = ArrayRef(first.description.inputs).drop_back(states);
   ArrayRef<Port> outputs =
-      ArrayRef(program.description.outputs).drop_back(states);
+      ArrayRef(first.description.outputs).drop_back(states);
+  std::vector<StringRef> cpus;
+  cpus.reserve(program.variants.size());
+  for (const auto &variant : program.variants)
+    cpus.emplace_back(variant->target.cpu);
   std::string text;
   llvm::raw_string_ostream os(text);
-  os << format("/* A model that plait compiled for the CPU {0}.\n\n",
-               program.target.cpu);
+  os << format("/* A model that plait compiled for {0}: {1}.\n\n",
+               first.target.triple, llvm::join(cpus, ", "));
   describe(os, "inputs", inputs);
   describe(os, "outputs", outputs);
   os << format(R"(*/
@@ -60,6 +64,9 @@ enum {{ {0}_input_count = {2}, {0}_output_count = {3} };
 /* The threads and the memory for one call at a time. Contexts are independent
    and share the weights. */
 typedef struct {0}_context {0}_context;
+
+/* Of the CPUs above, the one whose code runs on this machine, or null. */
+const char *{0}_cpu(void);
 
 /* 0 threads stands for all cores. Returns null if the count is negative or
    memory is short. */
