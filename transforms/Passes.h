@@ -16,6 +16,10 @@ void foldConstants(Module &module, const PassContext &context);
 /// 8-bit integers, and moves integers where data is only moved or pooled.
 void useIntegers(Module &module, const PassContext &context);
 
+/// Makes matrix products and gathers read dequantized weights from packed
+/// integers, which they expand as they run.
+void keepPacked(Module &module, const PassContext &context);
+
 /// Applies algebraic identities, merges equal nodes and removes unused ones.
 void simplifyGraph(Module &module, const PassContext &context);
 

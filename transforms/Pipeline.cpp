@@ -10,6 +10,8 @@ constexpr Pass passes[] = {
     {"fold", "Replace what depends only on constants by its value",
      foldConstants},
     {"use-integers", "Multiply quantized operands as integers", useIntegers},
+    {"keep-packed", "Expand quantized weights inside their kernels",
+     keepPacked},
     {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
     {"hoist-invariants", "Move and batch the work that loops repeat",
      hoistInvariants},
@@ -34,8 +36,9 @@ constexpr Pass passes[] = {
 /// The passes that lead to each stage from the one before.
 const std::vector<StringRef> pipeline[] = {
     // Stage::Graph
-    {"inline-funcs", "fold", "use-integers", "simplify", "hoist-invariants",
-     "choose-layouts", "choose-algorithms", "fold", "simplify"},
+    {"inline-funcs", "fold", "use-integers", "keep-packed", "simplify",
+     "hoist-invariants", "choose-layouts", "choose-algorithms", "fold",
+     "simplify"},
     // Stage::Loops
     {"fuse"},
     // Stage::Scheduled

@@ -3,6 +3,15 @@
 
 namespace plait::frontend {
 
+/// Repeats each element `block` times along `axis`, up to a length of `size`.
+static Val repeatBlocks(Val parameter, size_t axis, int64_t block,
+                        const Index &size) {
+  return parameter
+      .repeat(replaced(Shape(parameter.rank(), 1), axis, block),
+              /*eachElement=*/true)
+      .sliceAxis(axis, 0, size);
+}
+
 /// A scale or zero point, lined up with `x`: one for the whole tensor, one for
 /// each position of an axis, or one for each block of it.
 static Val spread(NodeView &node, Val parameter, Val x) {
@@ -15,9 +24,7 @@ static Val spread(NodeView &node, Val parameter, Val x) {
     return parameter.expand({x.dim(axis)}).alignAt(axis, x.rank());
   Shape blocks = replaced(x.shape(), axis,
                           ceilDiv(x.dim(axis), node.positive("block_size")));
-  return parameter.expand(blocks)
-      .repeat(replaced(Shape(x.rank(), 1), axis, block), /*eachElement=*/true)
-      .sliceAxis(axis, 0, x.dim(axis));
+  return repeatBlocks(parameter.expand(blocks), axis, block, x.dim(axis));
 }
 
 /// Rounds half to even, adds the zero point and saturates.
@@ -165,18 +172,18 @@ static void convertMatMulNBits(NodeView &node) {
     unsupported({}, "the attribute 'bits' must be 2, 4 or 8, but is {0}", bits);
   Index blocks = ceilDiv(depth, block);
   Val x = node.floatInput(0), scale = node.input(2).widen();
+  auto perElement = [&](Val parameter) {
+    return repeatBlocks(parameter.reshape({width, blocks}), 1, block, depth);
+  };
   Val zero = scale.like(1 << (bits - 1));
   if (std::optional<Val> given = node.optionalInput(3))
-    zero = (isFloat(given->dtype()) ? *given
-                                    : unpackRows(*given, width, bits, blocks))
-               .reshape({width, blocks, 1})
-               .cast(scale.dtype());
+    zero = perElement(isFloat(given->dtype())
+                          ? given->cast(scale.dtype())
+                          : unpackRows(*given, width, bits, blocks));
   Val steps = unpackRows(node.input(1), width, bits, blocks * block)
-                  .reshape({width, blocks, block})
+                  .sliceAxis(1, 0, depth)
                   .cast(scale.dtype());
-  Val weights = ((steps - zero) * scale.reshape({width, blocks, 1}))
-                    .reshape({width, blocks * block})
-                    .sliceAxis(1, 0, depth)
+  Val weights = ((steps - zero.cast(scale.dtype())) * perElement(scale))
                     .transpose({1, 0});
   Val y = node.standard("MatMul", {x, weights.cast(x.dtype())});
   std::optional<Val> bias = node.optionalInput(5);

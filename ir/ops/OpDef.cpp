@@ -1,4 +1,5 @@
 #include "ir/ops/Bilinear.h"
+#include "ir/ops/Packed.h"
 #include "ir/ops/Rule.h"
 #include "ir/ops/Suppression.h"
 
@@ -12,7 +13,7 @@ ArrayRef<OpDef> allOps() {
     std::vector<OpDef> all;
     for (auto family :
          {elementwiseOps, movementOps, indexingOps, reductionOps, orderingOps,
-          suppressionOps, contractionOps, winogradOps, strassenOps})
+          suppressionOps, contractionOps, winogradOps, strassenOps, packedOps})
       llvm::append_range(all, family());
     return all;
   }();
