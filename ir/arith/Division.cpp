@@ -220,4 +220,21 @@ std::vector<Index> unflatten(const Index &position, ArrayRef<Index> shape) {
   return indices;
 }
 
+bool isBalancedStep(const Atom &atom) {
+  auto boundedBy = [](const Atom *outer, Atom::Kind kind) -> const Index * {
+    if (!outer || outer->kind() != kind)
+      return nullptr;
+    return outer->rhs().isConstant() ? &outer->lhs() : nullptr;
+  };
+  const Index *raised = boundedBy(&atom, Atom::Kind::Min);
+  const Index *step =
+      raised ? boundedBy(raised->asAtom(), Atom::Kind::Max) : nullptr;
+  bool divides = false;
+  if (step)
+    step->forEachAtom([&](const Atom &part) {
+      divides |= part.kind() == Atom::Kind::Div && !part.rhs().isConstant();
+    });
+  return divides;
+}
+
 } // namespace plait

@@ -3,6 +3,7 @@
 #include "ir/arith/Facts.h"
 
 #include "ir/arith/Checked.h"
+#include "ir/arith/Division.h"
 #include "ir/scalar/Expr.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -293,13 +294,17 @@ std::optional<Index> Facts::upperBound(const Index &index,
 /// stays within one period.
 static std::optional<Index> plainQuotient(const Facts &facts, const Index &lhs,
                                           const Index &rhs) {
+  // The upper bound is the one that fails, and a counterexample is quick.
+  auto staysWithin = [&](const Index &value) {
+    return facts.provesLess(value, rhs) && facts.proves(value);
+  };
   if (!rhs.isConstant()) {
     Index remainder = lhs % rhs;
     const Atom *atom = remainder.asAtom();
     if (!atom || atom->kind() != Kind::Mod)
       return exactDiv(lhs - remainder, rhs);
     for (int64_t period : {0, -1})
-      if (facts.provesWithin(atom->lhs() - rhs * period, rhs))
+      if (staysWithin(atom->lhs() - rhs * period))
         return exactDiv(lhs - atom->lhs() + rhs * period, rhs);
     return std::nullopt;
   }
@@ -311,7 +316,7 @@ static std::optional<Index> plainQuotient(const Facts &facts, const Index &lhs,
   auto [low, high] = facts.range(rest);
   for (End end : {low, high}) {
     int64_t period = checked::floorDiv(end.value_or(0), divisor);
-    if (end && facts.provesWithin(rest - Index(period) * divisor, divisor))
+    if (end && staysWithin(rest - Index(period) * divisor))
       return (lhs - rest) / divisor + period;
   }
   return std::nullopt;
@@ -354,6 +359,31 @@ Index Facts::simplifyDivision(Kind kind, const Index &lhs,
 }
 
 Index Facts::simplify(const Index &index) const {
+  // Sizes make for slow proofs. Without the loops that take no part in an atom,
+  // those are the same proofs throughout a nest.
+  auto withoutIdleLoops = [&](const Atom &atom) -> std::optional<Facts> {
+    VarSet idle;
+    bool usesSize = false;
+    for (const Variable &variable : llvm::reverse(variables)) {
+      auto isBoundedBy = [&](const Variable &inner) {
+        return inner.extent && inner.extent->uses(variable.name) &&
+               !idle.contains(inner.name);
+      };
+      if (!variable.extent)
+        usesSize |= atom.uses(variable.name);
+      else if (!atom.uses(variable.name) &&
+               llvm::none_of(variables, isBoundedBy))
+        idle.insert(variable.name);
+    }
+    if (!usesSize || idle.empty())
+      return std::nullopt;
+    Facts fewer = *this;
+    std::erase_if(fewer.variables,
+                  [&](auto &variable) { return idle.contains(variable.name); });
+    std::erase_if(fewer.guards,
+                  [&](auto &guard) { return guard.usesAny(idle); });
+    return fewer;
+  };
   // Inside a loop, what holds outside it of an index of sizes alone.
   auto withoutLoops = [&](const Index &part) -> std::optional<Facts> {
     if (part.dependsOnData() || llvm::none_of(variables, [](auto &any) {
@@ -376,10 +406,24 @@ Index Facts::simplify(const Index &index) const {
     }
     if (atom.kind() == Kind::Data)
       return toIndex(simplify(atom.data()));
+    if (isBalancedStep(atom))
+      return Index(atom);
     // That a loop runs says much about sizes. Were they respelled inside it,
     // they would no longer match the extents and shapes outside.
-    if (std::optional<Facts> sizes = withoutLoops(Index(atom)))
-      return sizes->simplify(Index(atom));
+    if (std::optional<Facts> sizes = withoutLoops(Index(atom))) {
+      // Each access repeats the same few.
+      constexpr size_t maxKnown = 1 << 10;
+      static thread_local std::map<Atom, Index> known;
+      if (known.size() >= maxKnown)
+        known.clear();
+      auto found = known.find(atom);
+      if (found != known.end())
+        return found->second;
+      Index simple = sizes->simplify(Index(atom));
+      return known[atom] = simple;
+    }
+    if (std::optional<Facts> fewer = withoutIdleLoops(atom))
+      return fewer->simplify(Index(atom));
     Index lhs = simplify(atom.lhs()), rhs = simplify(atom.rhs());
     if (atom.kind() == Kind::Div || atom.kind() == Kind::Mod)
       return simplifyDivision(atom.kind(), lhs, rhs);

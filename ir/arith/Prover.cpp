@@ -82,6 +82,30 @@ public:
     return question;
   }
 
+  /// The answer of `decide` for the facts around `goal`. The copies of an
+  /// unrolled body ask the same questions over and over. Each way of deciding
+  /// has its own `method`.
+  static bool remembered(const Facts &facts, const Index &goal, int method,
+                         function_ref<bool(const Facts &)> decide) {
+    constexpr size_t maxAnswers = 1 << 14;
+    auto hash = [](const std::vector<Index> &question) -> size_t {
+      return llvm::hash_combine_range(
+          llvm::map_range(question, [](auto &part) { return part.hash(); }));
+    };
+    static thread_local std::unordered_map<std::vector<Index>, bool,
+                                           decltype(hash)>
+        answers;
+    Facts near = factsAround(facts, goal);
+    std::vector<Index> question = questionOf(near, goal);
+    question.emplace_back(method);
+    if (auto found = answers.find(question); found != answers.end())
+      return found->second;
+    bool answer = decide(near);
+    if (answers.size() == maxAnswers)
+      answers.clear();
+    return answers[std::move(question)] = answer;
+  }
+
   /// Whether the intervals of the variables say all there is to say of `goal`.
   static bool isDecidedByRanges(const Facts &facts, const Index &goal) {
     for (const Term &term : goal.terms()) {
@@ -96,6 +120,25 @@ public:
         return false;
     }
     return !goal.isConstant();
+  }
+
+  /// What one guard settles together with the ranges, as those of a tile's tail
+  /// settle the tests of its rows.
+  static std::optional<bool> decideByOneGuard(const Facts &facts,
+                                              const Index &goal) try {
+    std::optional<bool> answer;
+    for (const Index &known : facts.guards) {
+      if (facts.range(goal - known).low.value_or(-1) >= 0)
+        return true;
+      Index most = goal + known;
+      if (!goal.isConstant() &&
+          (most.isConstant() || isDecidedByRanges(facts, most)) &&
+          facts.range(most).low.value_or(0) < 0)
+        answer = false;
+    }
+    return answer;
+  } catch (const Error &) {
+    return std::nullopt;
   }
 
   /// Tries `goal` at a few points where the facts hold. A proof that fails is
@@ -212,7 +255,7 @@ public:
                                   int stepsLeft) {
     for (const Term &term : goal.terms()) {
       const Atom &atom = term.factors.front();
-      if (term.factors.size() > 1 ||
+      if (term.factors.size() > 1 || isBalancedStep(atom) ||
           atom.kind() != (term.coefficient > 0 ? Kind::Min : Kind::Max))
         continue;
       return llvm::all_of(
@@ -385,6 +428,8 @@ private:
   }
 
   void describeAtom(const Atom &atom) {
+    if (isBalancedStep(atom))
+      return;
     Index self(atom);
     if (atom.kind() == Kind::Min || atom.kind() == Kind::Max) {
       int64_t sign = atom.kind() == Kind::Min ? 1 : -1;
@@ -453,9 +498,14 @@ private:
       return true;
     if (depth == 1)
       return false;
-    Prover inner(facts);
-    inner.depth = depth + 1;
-    return inner.proves(goal);
+    auto eliminates = [&](const Facts &given) {
+      Prover inner(given);
+      inner.depth = depth + 1;
+      return !hasCounterexample(given, goal) && inner.proves(goal);
+    };
+    // Most are about sizes, and so are the same question in every loop.
+    return remembered(factsOnlyOf(facts, goal.vars()), goal, -1, eliminates) ||
+           remembered(facts, goal, -1, eliminates);
   }
 
   /// A divisor that is at least zero is positive if it divides something that
@@ -540,25 +590,10 @@ bool Facts::proves(const Index &guard) const {
   if (nesting == maxNesting)
     return false;
   llvm::SaveAndRestore nested(nesting, nesting + 1);
-
-  // The copies of an unrolled body ask the same questions over and over.
-  constexpr size_t maxAnswers = 1 << 14;
-  auto hash = [](const std::vector<Index> &question) -> size_t {
-    return llvm::hash_combine_range(
-        llvm::map_range(question, [](auto &part) { return part.hash(); }));
-  };
-  static thread_local std::unordered_map<std::vector<Index>, bool,
-                                         decltype(hash)>
-      answers;
-  Facts near = Prover::factsAround(*this, guard);
-  std::vector<Index> question = Prover::questionOf(near, guard);
-  question.emplace_back(nesting);
-  if (auto found = answers.find(question); found != answers.end())
-    return found->second;
-  bool answer = Prover::decide(near, guard);
-  if (answers.size() == maxAnswers)
-    answers.clear();
-  return answers[std::move(question)] = answer;
+  return Prover::remembered(*this, guard, nesting, [&](const Facts &near) {
+    std::optional<bool> quick = Prover::decideByOneGuard(near, guard);
+    return quick ? *quick : Prover::decide(near, guard);
+  });
 }
 
 } // namespace plait

@@ -1,5 +1,7 @@
 #include "ir/verify/Footprint.h"
 
+#include "ir/arith/Division.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 namespace plait::verifier {
@@ -66,7 +68,7 @@ static bool joinDigits(std::vector<Index> &indices,
 /// needs no cases.
 static std::vector<Index> operandsOf(Atom::Kind kind, const Index &limit) {
   const Atom *atom = limit.asAtom();
-  if (!atom || atom->kind() != kind)
+  if (!atom || atom->kind() != kind || isBalancedStep(*atom))
     return {limit};
   std::vector<Index> operands = operandsOf(kind, atom->lhs());
   llvm::append_range(operands, operandsOf(kind, atom->rhs()));

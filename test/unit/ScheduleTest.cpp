@@ -106,8 +106,9 @@ Step Generator::loopStep(const Site &site) {
       return {"rfactor", {loop}};
     [[fallthrough]];
   default:
-    return below(6) ? Step{"split", {loop, factor}}
-                    : Step{"split", {loop, factor, "balanced"}};
+    return below(6)
+               ? Step{"split", {loop, factor}}
+               : Step{"split", {loop, factor, "balanced", Index(1 + below(3))}};
   }
 }
 

@@ -51,6 +51,15 @@ Editor::split(StringRef block, StringRef var, int64_t factor) {
   return {parts[0], parts[1]};
 }
 
+std::pair<std::string, std::string> Editor::splitEvenly(StringRef block,
+                                                        StringRef var,
+                                                        int64_t limit,
+                                                        Index parts) {
+  Names loops = apply("split", {loop(block, var), Index(limit),
+                                name("balanced"), std::move(parts)});
+  return {loops[0], loops[1]};
+}
+
 static std::vector<Attribute> qualified(StringRef block, const Names &loops) {
   std::vector<Attribute> arguments;
   for (const std::string &var : loops)

@@ -39,6 +39,9 @@ public:
   /// Returns the outer and the inner loop.
   std::pair<std::string, std::string> split(StringRef block, StringRef loop,
                                             int64_t factor);
+  /// The same, in tiles of nearly equal size whose count `parts` divides.
+  std::pair<std::string, std::string>
+  splitEvenly(StringRef block, StringRef loop, int64_t limit, Index parts);
   std::string fuse(StringRef block, const Names &loops);
   void reorder(StringRef block, const Names &loops);
   void unroll(StringRef block, StringRef loop);

@@ -91,8 +91,16 @@ double pointsOf(const Extents &extents) {
   return points;
 }
 
+std::optional<size_t> findBatched(ArrayRef<const Nest *> nests) {
+  for (size_t position = nests.size() - 1; position-- > 0;)
+    for (auto [dim, item] : llvm::enumerate(nests[position]->dims))
+      if (item.extent != 1 && nests[position]->isBatch(dim))
+        return position;
+  return std::nullopt;
+}
+
 Footprint footprintOf(ArrayRef<const Nest *> nests, Extents tile,
-                      const Scenario &scenario) {
+                      const Scenario &scenario, std::optional<size_t> batched) {
   Footprint result{std::vector<Extents>(nests.size())};
   llvm::StringMap<Box> boxes;
   for (size_t position = nests.size(); position-- > 0;) {
@@ -109,6 +117,8 @@ Footprint footprintOf(ArrayRef<const Nest *> nests, Extents tile,
         if (std::optional<size_t> along = operand.dimensionOf(dim))
           size = std::min(size, needed->second.extent(*along, scenario));
     }
+    for (size_t dim = 0; position == batched && dim < tile.size(); ++dim)
+      tile[dim] = nest.isBatch(dim) ? 1 : tile[dim];
     for (const Operand &operand : nest.operands)
       boxes[operand.access.buffer].include(operand, {nest, tile, scenario});
     result.tiles[position] = tile;

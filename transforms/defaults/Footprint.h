@@ -16,7 +16,12 @@ struct Footprint {
 
 /// `nests` come producers first, and `tile` belongs to the last.
 Footprint footprintOf(ArrayRef<const Nest *> nests, Extents tile,
-                      const Scenario &scenario);
+                      const Scenario &scenario,
+                      std::optional<size_t> batched = std::nullopt);
+
+/// The last producer with a batch. What only it needs is made for one item of
+/// the batch at a time.
+std::optional<size_t> findBatched(ArrayRef<const Nest *> nests);
 
 double pointsOf(const Extents &extents);
 

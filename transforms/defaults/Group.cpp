@@ -35,6 +35,7 @@ public:
     task = options[editor.choose(root.block, "task", options.size())];
     ofTask =
         footprintOf(members, task.within(extentsOf(root, scenario)), scenario);
+    narrowToItems();
     chooseRegisterTiles();
     place();
     prefetchStreams();
@@ -91,13 +92,15 @@ private:
                      pointsOf(whole);
       double cycles =
           TileModel(nest, editor.target()).tiles(whole, false).front().cycles;
-      bool isSerial = !best.isParallel && editor.target().threads > 1;
+      bool isSerial = best.threads < editor.target().threads;
       if ((times <= suspectRecomputation && !isSerial) ||
           cycles * times <= negligibleCycles || isFirstPass(position))
         continue;
       excluded.insert(nest.block);
+      double made = scenarios.mean(
+          [&](const Scenario &at) { return pointsOf(extentsOf(nest, at)); });
       double shared = times > suspectRecomputation
-                          ? nest.results().size() * pointsOf(whole) *
+                          ? nest.results().size() * made *
                                 editor.target().vectorBytes / nest.lanes
                           : 0;
       if (cyclesApart() + shared / sharingRate < best.cycles)
@@ -115,6 +118,28 @@ private:
     };
     return readers.size() == 1 && isPass(members[position]) &&
            isPass(members[readers[0]]);
+  }
+
+  /// Finds the producers that go with one item of `batched` at no extra work.
+  void narrowToItems() {
+    followsItem.resize(members.size());
+    batched = findBatched(members);
+    if (!batched)
+      return;
+    Footprint item =
+        footprintOf(members, ofTask.tiles.back(), scenario, batched);
+    double items =
+        pointsOf(ofTask.tiles[*batched]) / pointsOf(item.tiles[*batched]);
+    for (size_t position = *batched; items > 1 && position-- > 0;) {
+      followsItem[position] =
+          pointsOf(item.tiles[position]) * items <=
+              1.01 * pointsOf(ofTask.tiles[position]) &&
+          llvm::all_of(readersOf(position), [&](size_t reader) {
+            return reader == batched || followsItem[reader];
+          });
+      if (followsItem[position])
+        ofTask.tiles[position] = item.tiles[position];
+    }
   }
 
   void chooseRegisterTiles() {
@@ -177,6 +202,9 @@ private:
   Placement cutTasks() {
     Placement placement;
     Names outer;
+    Shape whole;
+    for (const Dim &dim : root.dims)
+      whole.push_back(dim.extent);
     for (auto [position, dim] : llvm::enumerate(root.dims)) {
       if (dim.isReduce)
         continue;
@@ -184,6 +212,9 @@ private:
       std::string tasks, within = dim.var;
       if (size == 1)
         tasks = std::exchange(within, "");
+      else if (position == task.balanced)
+        std::tie(tasks, within) =
+            editor.splitEvenly(root.block, dim.var, size, task.parts(whole));
       else if (size > 1)
         std::tie(tasks, within) = editor.split(root.block, dim.var, size);
       if (size > 0)
@@ -193,7 +224,7 @@ private:
     }
     if (outer.empty())
       return placement;
-    size_t shared = task.isParallel ? arrangeForThreads(outer) : 0;
+    size_t shared = task.threads > 1 ? arrangeForThreads(outer) : 0;
     reorderInside(outer, placement.loops);
     if (shared > 0) {
       std::string fused =
@@ -212,8 +243,8 @@ private:
       return site.loops[*site.depthOf(loop)]->extent;
     };
     bool isClamped = false;
-    for (const std::string &loop : loops)
-      extentOf(loop).forEachAtom([&](const Atom &atom) {
+    for (auto [dim, size] : llvm::zip(root.dims, task.sizes))
+      (size > 0 ? dim.extent : 0).forEachAtom([&](const Atom &atom) {
         isClamped |=
             atom.kind() == Atom::Kind::Min || atom.kind() == Atom::Kind::Max;
       });
@@ -264,6 +295,7 @@ private:
     std::optional<Place> inPanel;
     inTask = placement.outer;
     bool keeps = placement.keepsWeights = keepsWeights();
+    placement.scenario = &scenarios.small;
     if (width > 0 && !root.isContraction()) {
       std::string &loop = placement.loops[*root.vectorDim];
       auto [panels, within] = editor.split(root.block, loop, width);
@@ -279,15 +311,17 @@ private:
     for (size_t position = rootPosition(); position-- > 0;) {
       const Nest &nest = *members[position];
       std::optional<Place> at = follows[position] && inPanel ? inPanel : inTask;
+      if (followsItem[position] && anchors[*batched].item)
+        at = anchors[*batched].item;
       if (isFirstPass(position))
         at = anchors[readersOf(position)[0]].tile;
       if (at && !isUsedJustIn(nest, *at))
         at.reset();
       if (at)
         editor.computeAt(nest.block, at->block, at->loop);
-      anchors[position] =
-          tileRegisters(editor, nest, tiles[position],
-                        {editor.axisLoops(nest.block), at, keeps});
+      anchors[position] = tileRegisters(
+          editor, nest, tiles[position],
+          {editor.axisLoops(nest.block), at, keeps, &scenarios.small});
     }
   }
 
@@ -346,6 +380,8 @@ private:
   TaskTile task;
   std::optional<Place> inTask;
   Footprint ofTask;
+  std::optional<size_t> batched;
+  std::vector<bool> followsItem;
   std::vector<RegisterTile> tiles;
 };
 

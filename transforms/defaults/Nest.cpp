@@ -66,6 +66,16 @@ int64_t Nest::selectorCopies() const {
   return copies;
 }
 
+bool Nest::isBatch(size_t dim) const {
+  return !dims[dim].isReduce && !dims[dim].isWhole && dim != vectorDim &&
+         dim != rowDim && isContraction() &&
+         llvm::all_of(operands, [&](const Operand &operand) {
+           return operand.role != Operand::Role::Term ||
+                  (operand.source != Operand::Source::Constant &&
+                   operand.uses(dims[dim]));
+         });
+}
+
 bool Nest::isContraction() const {
   return vectorDim && !dims[*vectorDim].isReduce &&
          llvm::any_of(operands, [&](const Operand &operand) {

@@ -61,6 +61,9 @@ struct Nest {
   int64_t selectorCopies() const;
   /// Whether a term is the same in all lanes, as in a matrix product.
   bool isContraction() const;
+  /// Whether `dim` picks one of several products of run-time matrices, as the
+  /// heads of an attention layer do.
+  bool isBatch(size_t dim) const;
   /// The axis of the reduction that moves with `dim` in steps of 1.
   std::optional<size_t> axisOf(size_t dim) const;
 };

@@ -153,6 +153,8 @@ private:
   int rankOf(size_t dim) const {
     if (nest.dims[dim].isWhole)
       return nest.dims[dim].isSelector ? 6 : 5;
+    if (nest.isBatch(dim))
+      return -1;
     if (dim == turned)
       return 5;
     if (dim == nest.vectorDim)
@@ -205,6 +207,8 @@ private:
         steps.push_back(loops[dim]);
       if (!nest.dims[dim].isWhole)
         anchors.tile = {nest.block, loops[dim]};
+      if (rank < 0)
+        anchors.item = anchors.tile;
       if (rank == 0)
         anchors.panel = anchors.tile;
       if (rank == 2 || rank == 3)
@@ -315,6 +319,21 @@ private:
     }
   }
 
+  /// The iterations of a loop around the reduction that a whole task runs.
+  Index liveExtentOf(const std::string &loop) const {
+    Site site = editor.site(nest.reduction);
+    size_t depth = *site.depthOf(loop);
+    Index extent = site.loops[depth]->extent;
+    for (const Index &guard : site.block->guards) {
+      Index first = guard - guard.partUsing(site.varsFrom(depth));
+      int64_t slope =
+          guard.coefficientOf(loop).value_or(0).asConstant().value_or(0);
+      if (slope < 0 && !first.isConstant() && !first.usesAny(site.varsFrom(0)))
+        return first / -slope + 1;
+    }
+    return extent;
+  }
+
   /// While all row tiles use one slab of the weights, each asks for its share
   /// of the next, so that memory is busy all the time.
   void prefetchWeights(const Names &reduce) {
@@ -323,7 +342,7 @@ private:
       Shape vars, extents;
       for (const std::string &name : names) {
         vars.push_back(Index::var(name));
-        extents.push_back(extentOf(block, name));
+        extents.push_back(liveExtentOf(name));
       }
       return std::pair(flatten(vars, extents), product(extents));
     };
@@ -345,12 +364,14 @@ private:
            llvm::zip(operand.access.indices, operand.type.shape))
         width *= index.isConstant() ? size.constantTerm() : 1;
       int64_t line = editor.target().cacheLineBytes / bytesOf(type.dtype);
-      int64_t share = llvm::divideCeil(width, visits.asConstant().value_or(4));
-      if (share > line && placement.keepsWeights)
+      int64_t most = llvm::divideCeil(width, (*placement.scenario)(visits));
+      if (most > line && placement.keepsWeights)
         continue;
+      Index share = min((width - 1) / max(visits, 1) + 1,
+                        int64_t(llvm::alignTo(most, line)));
       Index ahead =
           depth * width + (visit * depth + step) * share - step * width;
-      for (int64_t offset = 0; offset < share; offset += line)
+      for (int64_t offset = 0; offset < most; offset += line)
         editor.apply("prefetch",
                      {Editor::name(block), Editor::name(operand.packed),
                       Editor::loop(block, reduce.back()), ahead + offset});

@@ -18,10 +18,14 @@ struct Placement {
   std::optional<Place> outer;
   /// Whether the weights are in the cache, from an earlier task or call.
   bool keepsWeights = false;
+  /// The sizes at which prefetching must keep up.
+  const Scenario *scenario = nullptr;
 };
 
 /// The loops of a tiled nest that producers may go into.
 struct Anchors {
+  /// It steps from one product of a batch to the next.
+  std::optional<Place> item;
   /// It steps from one panel of a contraction to the next.
   std::optional<Place> panel;
   /// It runs one register tile.

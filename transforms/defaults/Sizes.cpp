@@ -2,9 +2,12 @@
 
 #include "ir/ops/OpDef.h"
 
+#include <cmath>
+
 namespace plait::defaults {
 
-constexpr int64_t smallLength = 160, largeLength = 320, largeBatch = 32;
+constexpr int64_t briefLength = 8, smallLength = 160, largeLength = 320;
+constexpr int64_t largeBatch = 32;
 
 static int64_t valueOf(const Index &size, const Substitution &symbols,
                        int64_t otherwise) try {
@@ -28,6 +31,11 @@ double Scenario::elements(const Shape &shape) const {
   return count;
 }
 
+double Scenarios::mean(function_ref<double(const Scenario &)> estimate) const {
+  double both = estimate(small) * estimate(large);
+  return brief == small ? std::sqrt(both) : std::cbrt(both * estimate(brief));
+}
+
 llvm::StringMap<Scenarios> scenariosOf(const Module &module,
                                        const Constness &constness) {
   llvm::StringMap<Scenarios> result;
@@ -39,6 +47,12 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
           single[*batch] = 1;
           many[*batch] = largeBatch;
         }
+    Substitution few = single;
+    for (const Value *input : func.body.parameters())
+      if (input->type.dtype == DType::I64 || input->type.dtype == DType::I32)
+        for (const Index &dim : input->type.shape)
+          if (const std::string *length = dim.asVar())
+            few.emplace(*length, briefLength);
     double weightBytes = 0;
     for (const Node *node : func.body.nestedNodes())
       for (const Value *operand : node->operands())
@@ -51,13 +65,15 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
       std::vector<Type> types;
       for (const Value *operand : node->operands())
         types.push_back(operand->type);
-      Substitution small, large;
+      Substitution brief, small, large;
       for (const auto &[symbol, size] :
            bindCall(*kernel, types, node->attributes, node->location).symbols) {
+        brief[symbol] = valueOf(size, few, smallLength);
         small[symbol] = valueOf(size, single, smallLength);
         large[symbol] = valueOf(size, many, largeLength);
       }
-      result[kernel->name] = {Scenario(small), Scenario(large), weightBytes};
+      result[kernel->name] = {Scenario(brief), Scenario(small), Scenario(large),
+                              weightBytes};
     }
   }
   return result;

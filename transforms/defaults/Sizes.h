@@ -12,6 +12,7 @@ public:
   /// At least 1.
   int64_t operator()(const Index &size) const;
   double elements(const Shape &shape) const;
+  bool operator==(const Scenario &) const = default;
 
 private:
   Substitution symbols;
@@ -19,7 +20,11 @@ private:
 
 /// A schedule must suit a small call and a large one alike.
 struct Scenarios {
-  Scenario small, large;
+  /// The geometric mean of an estimate.
+  double mean(function_ref<double(const Scenario &)> estimate) const;
+
+  /// `brief` is `small` with a few tokens, for a model that reads tokens.
+  Scenario brief, small, large;
   /// The size of all weights of the model, which decides where they live.
   double weightBytes = 0;
 };

@@ -6,6 +6,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace plait::defaults {
 
@@ -26,7 +27,27 @@ constexpr double usableCache = 0.7;
 constexpr double unhiddenShare = 0.4;
 constexpr size_t maxChoices = 24;
 
+Index TaskTile::parts(ArrayRef<Index> whole) const {
+  Index others = 1;
+  for (auto [dim, size] : llvm::enumerate(sizes))
+    if (size > 0 && dim != balanced)
+      others = others * ceilDiv(whole[dim], size);
+  int64_t common = others.constantTerm();
+  for (const Term &term : others.terms())
+    common = std::gcd(common, term.coefficient);
+  int64_t left = threads / std::gcd(threads, common);
+  return others.isConstant() || left == 1
+             ? left
+             : (left - 1) / max(*exactDiv(others, common), 1) + 1;
+}
+
 Extents TaskTile::within(Extents whole) const {
+  if (balanced) {
+    int64_t &extent = whole[*balanced];
+    int64_t step = parts(Shape(whole.begin(), whole.end())).constantTerm();
+    extent = llvm::divideCeil(
+        extent, llvm::divideCeil(extent, sizes[*balanced] * step) * step);
+  }
   for (auto [extent, size] : llvm::zip(whole, sizes))
     extent = size == 0 ? extent : std::min(extent, size);
   return whole;
@@ -76,10 +97,11 @@ public:
   /// The time of the busiest thread.
   double cycles(const TaskTile &task, const Scenario &scenario) {
     Extents whole = extentsOf(root, scenario), tile = task.within(whole);
-    int64_t threads = task.isParallel ? target.threads : 1;
+    int64_t threads = task.threads;
     double tasks = task.count(whole), rounds = std::ceil(tasks / threads);
     // At a size that is not known, half a task is left over on average.
-    if (threads > 1 && tasks > threads && hasSymbolicCount(task))
+    if (threads > 1 && tasks > threads && !task.balanced &&
+        hasSymbolicCount(task))
       rounds = tasks / threads + 0.5;
     Footprint one = footprintOf(nests, tile, scenario);
 
@@ -91,7 +113,7 @@ public:
     double filled = pointsOf(whole) / (tasks * pointsOf(tile));
     rounds *= threads == 1 ? filled : rounds > 1 ? (1 + filled) / 2 : 1;
     return withMemory(rounds * work, task, one, rounds, scenario) +
-           (task.isParallel && tasks > 1 ? forkCycles : 0);
+           (threads > 1 && tasks > 1 ? forkCycles : 0);
   }
 
 private:
@@ -121,7 +143,7 @@ private:
   /// The box of all tasks of one thread. The vector's chunks are dealt first.
   Extents shareOf(const TaskTile &task, const Extents &whole) const {
     Extents share = whole, tile = task.within(whole);
-    int64_t threads = task.isParallel ? target.threads : 1;
+    int64_t threads = task.threads;
     auto deal = [&](size_t dim) {
       int64_t count = llvm::divideCeil(whole[dim], tile[dim]);
       share[dim] = std::min<int64_t>(
@@ -148,7 +170,7 @@ private:
       if (llvm::any_of(nests, std::mem_fn(&Nest::isContraction)))
         panel[dim] = std::min(panel[dim], 4 * root.lanes);
     }
-    Footprint narrow = footprintOf(nests, panel, scenario);
+    Footprint narrow = footprintOf(nests, panel, scenario, findBatched(nests));
 
     double cycles = 0, weights = 0, resident = 0, shared = 0, repeated = 0,
            scratch = 0;
@@ -253,6 +275,16 @@ static std::set<int64_t> chunksOf(const Nest &root, const Extents &whole,
   return chunks;
 }
 
+/// A balanced step times such a stride is beyond the verifier's proofs.
+static bool hasSymbolicStride(const Nest *nest) {
+  for (const Operand &operand : nest->operands)
+    for (const Index &index : operand.access.indices)
+      for (const Term &term : index.terms())
+        if (operand.source == Source::Scratch && term.factors.size() > 1)
+          return true;
+  return false;
+}
+
 std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
                                 const Target &target,
                                 const Scenarios &scenarios) {
@@ -262,27 +294,33 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
     return extentsOf(*nest, scenarios.small) ==
            extentsOf(*nest, scenarios.large);
   });
+  bool canBalance = llvm::none_of(nests, hasSymbolicStride);
   TaskModel model(nests, target, scenarios.weightBytes);
   std::vector<TaskTile> options;
   for (Extents sizes : bandsOf(root, whole, target.threads)) {
     for (int64_t chunk : chunksOf(root, whole, target.threads)) {
       if (root.vectorDim)
         sizes[*root.vectorDim] = chunk;
-      for (bool isParallel : {false, true}) {
-        TaskTile task{sizes, isParallel};
-        if (isParallel && (target.threads == 1 || task.count(whole) == 1))
+      for (int64_t threads : std::set<int64_t>{1, target.threads}) {
+        TaskTile task{sizes, threads};
+        for (auto [position, dim] : llvm::enumerate(root.dims))
+          if (canBalance && sizes[position] > 1 && position != root.vectorDim &&
+              !dim.extent.isConstant())
+            task.balanced = position;
+        if (threads > 1 && task.count(whole) == 1)
           continue;
-        task.cycles = model.cycles(task, scenarios.large);
-        if (!isFixed)
-          task.cycles =
-              std::sqrt(task.cycles * model.cycles(task, scenarios.small));
+        auto cycles = [&](const Scenario &at) {
+          return model.cycles(task, at);
+        };
+        task.cycles =
+            isFixed ? cycles(scenarios.large) : scenarios.mean(cycles);
         options.push_back(task);
       }
     }
   }
   llvm::sort(options, [](const TaskTile &lhs, const TaskTile &rhs) {
-    return std::tie(lhs.cycles, lhs.sizes, lhs.isParallel) <
-           std::tie(rhs.cycles, rhs.sizes, rhs.isParallel);
+    return std::tie(lhs.cycles, lhs.sizes, lhs.threads) <
+           std::tie(rhs.cycles, rhs.sizes, rhs.threads);
   });
   options.resize(std::min(options.size(), maxChoices));
   return options;

@@ -9,10 +9,17 @@ namespace plait::defaults {
 struct TaskTile {
   /// For each dimension of the root, the size of a task, or 0 for all of it.
   Extents sizes;
-  bool isParallel = false;
+  /// How many share the tasks.
+  int64_t threads = 1;
   /// The estimate for the busiest thread.
   double cycles = 0;
 
+  /// A dimension of symbolic extent, whose size is only a limit. Each call cuts
+  /// it evenly, into a count that suits `threads`.
+  std::optional<size_t> balanced;
+
+  /// What the count of tasks along `balanced` is a multiple of.
+  Index parts(ArrayRef<Index> whole) const;
   /// The sizes with `whole` filled in.
   Extents within(Extents whole) const;
   double count(const Extents &whole) const;

@@ -139,14 +139,25 @@ double TileModel::cycles(const Extents &extents, int64_t rows,
     length = vectors;
   }
 
+  // The heights of the tiles, and how many there are of each.
+  llvm::SmallVector<std::pair<int64_t, double>, maxRows> heights = {
+      {rows, height / rows}, {height % rows, 1}};
+  bool hasTail = height % rows != 0;
+  if (isContraction && nest.rowDim &&
+      !nest.dims[*nest.rowDim].extent.isConstant() && height > rows) {
+    // Every tail is as likely as any other.
+    hasTail = true;
+    heights = {{rows, (height - (rows - 1) / 2.0) / rows}};
+    for (int64_t tail = 1; tail < rows; ++tail)
+      heights.emplace_back(tail, 1.0 / rows);
+  }
   double total = 0;
-  for (auto [tall, down] :
-       {std::pair(rows, height / rows), std::pair(height % rows, int64_t(1))})
+  for (auto [tall, down] : heights)
     for (auto [wide, across] : {std::pair(vectors, length / vectors),
                                 std::pair(length % vectors, int64_t(1))})
       if (tall > 0 && wide > 0)
         total += down * across * tileCycles(tall, wide, steps);
-  return outer * total * (height % rows ? tailPenalty : 1) *
+  return outer * total * (hasTail ? tailPenalty : 1) *
          (length % vectors ? tailPenalty : 1);
 }
 

@@ -35,6 +35,26 @@ static Stmt initializerOf(const Site &site, size_t depth) {
   return nest;
 }
 
+/// Makes one guard of two that cut the same loops of `tile` short, such as the
+/// end of a task and the end of the axis. Each count of rows then needs one
+/// body.
+static void joinTileGuards(std::vector<Index> &guards, const VarSet &tile) {
+  for (size_t second = guards.size(); second-- > 0;) {
+    for (Index &first : llvm::MutableArrayRef(guards).take_front(second)) {
+      const Index &other = guards[second];
+      if (!first.usesAny(tile) || (first - other).usesAny(tile))
+        continue;
+      Index shared = 0;
+      for (const Term &term : first.terms())
+        if (llvm::is_contained(other.terms(), term))
+          shared = shared + Index(term);
+      first = shared + min(first - shared, other - shared);
+      guards.erase(guards.begin() + second);
+      break;
+    }
+  }
+}
+
 namespace {
 
 /// Statements that run where the guards hold.
@@ -66,6 +86,8 @@ private:
   llvm::DenseMap<const void *, Body> initializers;
   /// The variable of the enclosing vectorized loop.
   VarSet lanes;
+  /// Those of the enclosing unrolled loops.
+  VarSet unrolled;
 };
 
 } // namespace
@@ -130,6 +152,7 @@ Guarded Eraser::erase(const Stmt &stmt, const Facts &facts) {
     if (!facts.proves(guard) && !llvm::is_contained(result.guards, guard))
       result.guards.push_back(guard);
   }
+  joinTileGuards(result.guards, unrolled);
   return result;
 }
 
@@ -137,8 +160,11 @@ Guarded Eraser::eraseLoop(const Stmt &stmt, const Facts &facts) {
   For loop = *stmt.as<For>();
   if (loop.kind == LoopKind::Vectorized)
     lanes.insert(loop.var);
+  if (loop.kind == LoopKind::Unrolled)
+    unrolled.insert(loop.var);
   Guarded inner = erase(stmt.as<For>()->body, inside(loop, facts));
   lanes.erase(loop.var);
+  unrolled.erase(loop.var);
 
   // A tile keeps its constant extent, and `peel` sees to its guards.
   bool canShrink = loop.kind != LoopKind::Unrolled &&

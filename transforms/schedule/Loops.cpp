@@ -41,40 +41,49 @@ static Body substituteLoops(const Body &body, const Substitution &values,
   return substitute(safe, values);
 }
 
-/// The least factor that cuts `loop` into as few tiles as `limit` does.
-static Index balancedFactor(const For &loop, const Index &limit) {
-  if (!loop.extent.isConstant() || !limit.isConstant())
-    refuse("tiles of {0} in the extent {1} of loop '{2}' are not constant, so "
-           "they cannot be balanced; split it plainly",
-           limit, loop.extent, loop.var);
-  return loop.extent.constantTerm() > 0
-             ? ceilDiv(loop.extent, ceilDiv(loop.extent, limit))
-             : limit;
+/// The least factor, up to `limit`, that cuts `extent` into the fewest tiles
+/// whose count is a multiple of `parts`.
+static Index balancedFactor(const Index &extent, const Index &limit,
+                            const Index &parts) {
+  Index tiles = max(ceilDiv(extent, limit * parts), 1) * parts;
+  return min(max(ceilDiv(extent, tiles), 1), limit);
+}
+
+static Index positive(const Request &request, size_t position, StringRef what) {
+  Index value = request.index(position);
+  if (!request.facts.proves(value - 1))
+    refuse("the {0} {1} is not known to be positive; use one of at least 1",
+           what, value);
+  return value;
 }
 
 /// Cuts a loop into tiles of `factor` iterations, with a guard where the factor
 /// may not divide the extent. The outer loop stays parallel, the inner one
-/// vectorized, and both unrolled. A balanced split makes as many tiles, with
-/// the least factor that does, so that the tail is as long as it can be.
+/// vectorized, and both unrolled. A balanced split makes as many tiles, or the
+/// next multiple of `parts`, and steps by the least factor that does. Where
+/// that depends on symbols, the tile keeps its extent and gains a guard.
 ///
 ///   for i in n:            for io in ceilDiv(n, 8), ii in 8:
 ///     B(i)           =>      B(io * 8 + ii) where io * 8 + ii < n
 Body split(Request &request) {
   Path path = request.loop(0);
   const For &loop = *path.back();
-  Index factor = request.index(1);
+  Index size = positive(request, 1, "factor"), factor = size;
   Facts facts = factsWithin(ArrayRef(path).drop_back(), request.facts);
-  if (!request.facts.proves(factor - 1))
-    refuse("the factor {0} is not known to be positive; use one of at least 1",
-           factor);
   if (request.size() > 2) {
     if (request.name(2) != "balanced")
       refuse("there is no way of splitting called '{0}'; write 'balanced', or "
              "leave it out",
              request.name(2));
-    factor = balancedFactor(loop, factor);
+    if (loop.extent.usesAny(varsOf(path)) || loop.extent.dependsOnData())
+      refuse("the extent {0} of loop '{1}' varies, so its tiles cannot be "
+             "balanced; split it plainly",
+             loop.extent, loop.var);
+    Index parts = request.size() > 3 ? positive(request, 3, "count") : 1;
+    factor = request.facts.simplify(balancedFactor(loop.extent, size, parts));
+    size = factor.isConstant() ? factor : size;
   }
-  bool divides = facts.simplify(loop.extent % factor) == 0;
+  bool divides = factor == size && facts.simplify(loop.extent % factor) == 0;
   if (!divides && holdsSequentialCode(loop))
     refuse("loop '{0}' holds plain stores or control flow, which take no "
            "guard; use a factor that divides {1}",
@@ -88,11 +97,13 @@ Body split(Request &request) {
       substituteLoops(loop.body, {{loop.var, position}}, request.kernel);
   if (!divides)
     body = guardBlocks(body, guardLess(position, loop.extent));
+  if (factor != size)
+    body = guardBlocks(body, guardLess(Index::var(inner), factor));
 
   auto kindUnless = [&](LoopKind kind) {
     return loop.kind == kind ? LoopKind::Serial : loop.kind;
   };
-  For tile = {inner, factor, kindUnless(LoopKind::Parallel), std::move(body)};
+  For tile = {inner, size, kindUnless(LoopKind::Parallel), std::move(body)};
   For tiles = {outer,
                facts.simplify(ceilDiv(loop.extent, factor)),
                kindUnless(LoopKind::Vectorized),

@@ -19,6 +19,25 @@ static std::vector<Index> sharedGuards(ArrayRef<Site> readers, size_t depth) {
   return guards;
 }
 
+/// The largest `value` that `guard` allows while the loops `inner` run. A
+/// stride and a window are followed only for a guard that limits every tile
+/// alike, since the ends of the axes clip the others.
+static std::optional<Index> limitUnder(const Index &guard, const Index &value,
+                                       const Visit &visit,
+                                       const VarSet &inner) {
+  if (!guard.usesAny(inner) || value.dependsOnData())
+    return std::nullopt;
+  if (!(guard + value).usesAny(inner))
+    return guard + value;
+  Index moving = guard.partUsing(inner), limit = guard - moving;
+  if (limit.isConstant() || limit.usesAny(visit.site->varsFrom(0)))
+    return std::nullopt;
+  Index stride = exactDiv(value.partUsing(moving.vars()), -moving).value_or(0);
+  if (stride.asConstant().value_or(0) <= 0)
+    return std::nullopt;
+  return visit.facts.upperBound(value + guard * stride, inner);
+}
+
 /// The guards on a producer's axes that those of its readers amount to,
 /// where all `visits` agree. They clip a tile that a split has cut short.
 static std::vector<Index> clippingGuards(ArrayRef<Visit> visits, size_t depth) {
@@ -28,9 +47,8 @@ static std::vector<Index> clippingGuards(ArrayRef<Visit> visits, size_t depth) {
     std::vector<Index> own;
     for (const Index &guard : visit.site->block->guards)
       for (const auto &[axis, value] : visit.point)
-        if (guard.usesAny(inner) && !value.dependsOnData() &&
-            !(guard + value).usesAny(inner))
-          own.push_back(guard + value - Index::var(axis));
+        if (std::optional<Index> limit = limitUnder(guard, value, visit, inner))
+          own.push_back(*limit - Index::var(axis));
     if (&visit == visits.begin())
       shared = own;
     std::erase_if(shared, [&](const Index &guard) {

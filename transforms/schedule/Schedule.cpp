@@ -15,8 +15,8 @@ using namespace schedule;
 constexpr size_t unlimited = SIZE_MAX;
 
 static const Primitive primitives[] = {
-    {"split", "outer, inner = split(loop, factor[, balanced])",
-     "Cuts a loop into tiles, with a guard for the tail", 2, 3, split},
+    {"split", "outer, inner = split(loop, factor[, balanced[, parts]])",
+     "Cuts a loop into tiles, with a guard for the tail", 2, 4, split},
     {"fuse", "fused = fuse(loop, loop, ...)", "Merges directly nested loops", 1,
      unlimited, fuse},
     {"reorder", "reorder(loop, ...)", "Permutes loops of one perfect nest", 1,

@@ -1,5 +1,6 @@
 #include "transforms/schedule/Tidy.h"
 
+#include "ir/arith/Division.h"
 #include "transforms/schedule/Tree.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -20,7 +21,7 @@ static void appendConjuncts(const Index &guard, std::vector<Index> &guards) {
   for (const Term &term : guard.terms()) {
     const Atom &atom = term.factors.front();
     auto kind = term.coefficient > 0 ? Atom::Kind::Min : Atom::Kind::Max;
-    if (term.factors.size() > 1 || atom.kind() != kind)
+    if (term.factors.size() > 1 || atom.kind() != kind || isBalancedStep(atom))
       continue;
     for (const Index &operand : {atom.lhs(), atom.rhs()})
       appendConjuncts(guard - Index(term) + operand * term.coefficient, guards);
