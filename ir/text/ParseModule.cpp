@@ -181,6 +181,11 @@ void ModuleParser::item() {
     module.scripts.push_back(parseScript(lexer, location));
   } else if (lexer.accept("weights")) {
     weightsFile(location);
+  } else if (lexer.accept("version")) {
+    if (int64_t version = lexer.integer("a number"); version != textVersion)
+      unsupported(location,
+                  "this text has format version {0}, but this plait reads {1}",
+                  version, textVersion);
   } else {
     lexer.expected("'const', 'func', 'kernel', 'reducer' or 'schedule'");
   }

@@ -8,13 +8,17 @@
 
 namespace plait {
 
+std::string versionLine() { return format("version {0}\n", textVersion); }
+
 void saveModule(const Module &module, StringRef path) {
   WeightsWriter weights;
   std::string text;
   llvm::raw_string_ostream textStream(text);
   printModule(module, &weights, textStream);
   if (weights.empty())
-    return writeFile(path, [&](llvm::raw_ostream &os) { os << text; });
+    return writeFile(path, [&](llvm::raw_ostream &os) {
+      os << versionLine() << "\n" << text;
+    });
 
   llvm::SmallString<128> weightsPath(path);
   llvm::sys::path::replace_extension(weightsPath, "weights");
@@ -26,8 +30,9 @@ void saveModule(const Module &module, StringRef path) {
 
   auto writeWeights = [&](llvm::raw_ostream &os) { weights.write(os); };
   auto writeText = [&](llvm::raw_ostream &os) {
-    os << "weights " << quoted(llvm::sys::path::filename(weightsPath))
-       << " hash " << quoted(weights.hash()) << "\n\n"
+    os << versionLine() << "weights "
+       << quoted(llvm::sys::path::filename(weightsPath)) << " hash "
+       << quoted(weights.hash()) << "\n\n"
        << text;
   };
   writeFiles({{weightsPath, writeWeights}, {path, writeText}});

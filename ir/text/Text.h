@@ -14,8 +14,13 @@ void print(const Module &module, llvm::raw_ostream &os);
 void print(const Kernel &kernel, llvm::raw_ostream &os);
 void print(const Script &script, llvm::raw_ostream &os);
 
-/// Writes `X.plait`, and its large constants to `X.weights` beside it. Each
-/// file appears whole or not at all.
+/// Changes whenever a text of an earlier plait would be refused or misread.
+inline constexpr int64_t textVersion = 1;
+/// The line that states it, which starts each file that plait writes.
+std::string versionLine();
+
+/// Writes `X.plait`, and its large constants to `X.weights` beside it. Both
+/// files appear, or neither.
 void saveModule(const Module &module, StringRef path);
 
 } // namespace plait

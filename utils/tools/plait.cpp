@@ -73,6 +73,8 @@ void emitStage(const Options &options) {
     });
   std::string text;
   llvm::raw_string_ostream os(text);
+  if (options.emit == "schedule" && options.output != "-")
+    os << versionLine() << "\n";
   withCompiler(options, [&](Compiler &compiler) {
     printStage(compiler, options.emit, os);
   });
