@@ -183,6 +183,15 @@ Guarded Eraser::eraseLoop(const Stmt &stmt, const Facts &facts) {
       begin = max(begin, endOf(guardLess(guard, 0), loop.var));
     return true;
   });
+  // A tile without rows is skipped whole, together with its hints.
+  for (const Index &guard : inner.guards) {
+    if (loop.kind != LoopKind::Unrolled || slopeOf(guard, loop.var) >= 0 ||
+        guard.usesAny(lanes))
+      continue;
+    Index first = guard.substitute({{loop.var, 0}});
+    if (!first.usesAny(unrolled) && !facts.proves(first))
+      outer.guards.push_back(first);
+  }
   loop.body = inner.branch();
   if (begin != 0)
     loop.body = substitute(
