@@ -9,6 +9,13 @@ import plait
 random = np.random.default_rng(0)
 
 
+STRASSEN, TAP_BY_TAP, WINOGRAD, PHASES_AS_CHANNELS, PHASES_AS_BATCH = range(1, 6)
+
+
+def winograd(tile, in_registers=False, kind=WINOGRAD):
+    return (tile * 1000 + in_registers) * 1000 + kind
+
+
 def floats(*shape):
     return random.standard_normal(shape).astype(np.float32)
 
@@ -26,11 +33,11 @@ def model_of(op, shape, weights, **attributes):
 
 @pytest.fixture
 def algorithms(tmp_path, shell):
-    """Compiles a model with each algorithm in turn, and gives its text too."""
+    """Compiles a model with each of some algorithms in turn, and gives its text too."""
 
-    def compile_each(model, count, step=1):
+    def compile_each(model, *choices):
         (tmp_path / "one.onnx").write_bytes(model.SerializeToString())
-        for choice in range(1, count, step):
+        for choice in choices:
             shell(
                 "plait-opt one.onnx --cpu skylake-avx512 --choose-layouts "
                 f"--choose-algorithms=algorithm={choice} -o one.plait"
@@ -52,24 +59,44 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize(
-    ("channels", "window", "stride", "pads", "count"),
+    ("channels", "window", "stride", "pads", "choices"),
     [
-        (20, (3, 3), 1, [1, 1, 1, 1], 11),
-        (8, (5, 2), 1, [0, 1, 2, 0], 7),
-        (3, (7, 7), 2, [3] * 4, 15),
+        (
+            20,
+            (3, 3),
+            1,
+            [1, 1, 1, 1],
+            [winograd(2), winograd(3, True), winograd(5), winograd(6, True)],
+        ),
+        (8, (5, 2), 1, [0, 1, 2, 0], [winograd(2), winograd(3, True)]),
+        (
+            3,
+            (7, 7),
+            2,
+            [3] * 4,
+            [
+                winograd(2),
+                winograd(3),
+                winograd(2, kind=PHASES_AS_CHANNELS),
+                winograd(3, True, PHASES_AS_CHANNELS),
+                winograd(5, kind=PHASES_AS_CHANNELS),
+            ],
+        ),
     ],
 )
-def test_winograd(algorithms, channels, window, stride, pads, count):
+def test_winograd(algorithms, channels, window, stride, pads, choices):
     x, w = floats(2, channels, 17, 23), floats(40, channels, *window)
     model = model_of("Conv", x.shape, w, strides=[stride] * 2, pads=pads)
-    for text, compiled in algorithms(model, count, step=3):
+    for text, compiled in algorithms(model, *choices):
         assert "winograd(" in text
         assert_close(compiled.run({"x": x})[0], correlate(x, w, stride, pads))
 
 
 def test_winograd_serves_every_size(algorithms):
     w = floats(24, 16, 3, 3)
-    [(_, compiled)] = algorithms(model_of("Conv", ["n", 16, "h", "w"], w, pads=[1] * 4), 2)
+    [(_, compiled)] = algorithms(
+        model_of("Conv", ["n", 16, "h", "w"], w, pads=[1] * 4), winograd(2)
+    )
     for shape in [(1, 16, 1, 1), (3, 16, 9, 14), (1, 16, 40, 33)]:
         x = floats(*shape)
         assert_close(compiled.run({"x": x})[0], correlate(x, w, 1, [1] * 4))
@@ -77,7 +104,7 @@ def test_winograd_serves_every_size(algorithms):
 
 def test_strassen_keeps_samples_apart(algorithms):
     x, w = floats(3, 37, 96), floats(96, 128)
-    [(text, compiled)] = algorithms(model_of("MatMul", x.shape, w), 2)
+    [(text, compiled)] = algorithms(model_of("MatMul", x.shape, w), STRASSEN)
     assert "strassen(" in text
     assert_close(compiled.run({"x": x})[0], x.astype(np.float64) @ w)
     x[1] = np.nan
@@ -86,25 +113,29 @@ def test_strassen_keeps_samples_apart(algorithms):
 
 def test_strassen_for_a_pointwise_convolution(algorithms):
     x, w = floats(2, 64, 7, 5), floats(128, 64, 1, 1)
-    [(text, compiled)] = algorithms(model_of("Conv", x.shape, w), 2)
+    [(text, compiled)] = algorithms(model_of("Conv", x.shape, w), STRASSEN)
     assert "strassen(" in text
     assert_close(compiled.run({"x": x})[0], correlate(x, w, 1, [0] * 4))
 
 
-@pytest.mark.parametrize(("dilation", "count"), [(2, 11), (9, 12)])
-def test_dilated_convolution(algorithms, dilation, count):
+@pytest.mark.parametrize(
+    ("dilation", "last"), [(2, winograd(6, kind=PHASES_AS_BATCH)), (9, TAP_BY_TAP)]
+)
+def test_dilated_convolution(algorithms, dilation, last):
     x, w = floats(2, 12, 11, 14), floats(20, 12, 3, 3)
     spread = np.zeros((20, 12, 2 * dilation + 1, 2 * dilation + 1))
     spread[:, :, ::dilation, ::dilation] = w
     model = model_of("Conv", x.shape, w, dilations=[dilation] * 2, pads=[dilation] * 4)
-    for text, compiled in algorithms(model, count, step=5):
+    choices = [winograd(2, False, PHASES_AS_BATCH), winograd(4, True, PHASES_AS_BATCH), last]
+    for text, compiled in algorithms(model, *choices):
         assert ("winograd(" in text) != (text.count("conv(") == 9)
         assert_close(compiled.run({"x": x})[0], correlate(x, spread, 1, [dilation] * 4))
 
 
 def test_winograd_in_one_dimension(algorithms):
     x, w = floats(2, 20, 45), floats(24, 20, 3)
-    for text, compiled in algorithms(model_of("Conv", x.shape, w, pads=[1, 1]), 6, step=2):
+    model = model_of("Conv", x.shape, w, pads=[1, 1])
+    for text, compiled in algorithms(model, *map(winograd, [2, 4, 6])):
         assert "winograd(" in text
         expected = correlate(x[:, :, None], w[:, :, None], 1, [0, 1, 0, 1])[:, :, 0]
         assert_close(compiled.run({"x": x})[0], expected)

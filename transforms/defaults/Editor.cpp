@@ -26,11 +26,12 @@ Names Editor::axisLoops(StringRef block) const {
   return names;
 }
 
-size_t Editor::choose(StringRef block, StringRef name, size_t count) const {
-  if (count < 2)
-    return 0;
+int64_t Editor::choose(StringRef block, StringRef name,
+                       ArrayRef<int64_t> candidates) const {
+  if (candidates.size() == 1)
+    return candidates.front();
   return context->choose(kernel().name, format("{0}.{1}", block, name),
-                         llvm::to_vector(llvm::seq<int64_t>(count)), 0);
+                         candidates, candidates.front());
 }
 
 Names Editor::apply(StringRef primitive, std::vector<Attribute> arguments) {

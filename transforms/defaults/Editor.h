@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/loop/Site.h"
+#include "transforms/Answers.h"
 #include "transforms/Pass.h"
 #include "transforms/schedule/Schedule.h"
 
@@ -28,9 +29,19 @@ public:
   /// The innermost loops of a block that was just placed, one for each axis.
   Names axisLoops(StringRef block) const;
 
-  /// Asks `PassContext::choose` for a position in a list of `count` options,
-  /// whose first is the preferred one.
-  size_t choose(StringRef block, StringRef name, size_t count) const;
+  /// Asks `PassContext::choose` for one of `candidates`, which come best first.
+  int64_t choose(StringRef block, StringRef name,
+                 ArrayRef<int64_t> candidates) const;
+  /// The same for options that `partsOf` describes by a few numbers.
+  template <typename T>
+  T choose(StringRef block, StringRef name, const std::vector<T> &options,
+           auto partsOf) const {
+    std::vector<int64_t> answers;
+    for (const T &option : options)
+      answers.push_back(answerOf(partsOf(option)));
+    return options[llvm::find(answers, choose(block, name, answers)) -
+                   answers.begin()];
+  }
 
   Names apply(StringRef primitive, std::vector<Attribute> arguments);
   /// Takes the step if it is legal.

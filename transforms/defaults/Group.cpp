@@ -32,7 +32,10 @@ public:
       members = membersOf(root);
       options = taskTiles(members, editor.target(), scenarios);
     } while (excludeProducer(options.front()));
-    task = options[editor.choose(root.block, "task", options.size())];
+    task = editor.choose(root.name(), "task", options, [](TaskTile option) {
+      option.sizes.push_back(option.isParallel);
+      return option.sizes;
+    });
     ofTask =
         footprintOf(members, task.within(extentsOf(root, scenario)), scenario);
     narrowToItems();
@@ -103,7 +106,8 @@ private:
                           ? nest.results().size() * made *
                                 editor.target().vectorBytes / nest.lanes
                           : 0;
-      if (cyclesApart() + shared / sharingRate < best.cycles)
+      bool isCheaper = cyclesApart() + shared / sharingRate < best.cycles;
+      if (editor.choose(nest.name(), "apart", {isCheaper, !isCheaper}))
         return true;
       excluded.erase(nest.block);
     }
@@ -147,8 +151,11 @@ private:
       std::vector<RegisterTile> options =
           TileModel(*nest, editor.target())
               .tiles(extents, widthMustDivide(*nest, extents, scenario));
-      tiles.push_back(options[editor.choose(
-          nest->block, "tile", std::min(options.size(), maxTileChoices))]);
+      options.resize(std::min(options.size(), maxTileChoices));
+      tiles.push_back(editor.choose(nest->name(), "tile", options,
+                                    [](const RegisterTile &tile) {
+                                      return Extents{tile.rows, tile.width};
+                                    }));
       packWeights(editor, *nest, tiles.back());
     }
   }
@@ -360,7 +367,8 @@ private:
           !tasks.isConstant() ||
           elements * bytesOf(type.dtype) <
               streamedCaches * editor.target().l2Bytes ||
-          stride * bytesOf(type.dtype) > editor.target().cacheLineBytes)
+          stride * bytesOf(type.dtype) > editor.target().cacheLineBytes ||
+          !editor.choose(name, "stream", {1, 0}))
         continue;
       editor.apply("prefetch_at",
                    {Editor::name(name), loop,

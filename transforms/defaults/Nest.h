@@ -54,6 +54,8 @@ struct Nest {
   /// The dimensions of the register tile.
   std::optional<size_t> vectorDim, rowDim;
 
+  /// What questions call it, which no change of the epilogue affects.
+  StringRef name() const { return reduction.empty() ? block : reduction; }
   bool reads(StringRef buffer) const;
   /// The buffers that the block writes.
   Names results() const;

@@ -149,6 +149,12 @@ private:
     editor.vectorize(block, lanes);
   }
 
+  /// Whether each panel of a contraction meets all rows before the next does.
+  bool hasPanelsOutside() const {
+    return !nest.rowDim || loops[*nest.rowDim].empty() ||
+           editor.choose(nest.name(), "panels_outside", {1, 0});
+  }
+
   /// The lower the rank, the further out the loop over a dimension's tiles.
   int rankOf(size_t dim) const {
     if (nest.dims[dim].isWhole)
@@ -158,7 +164,7 @@ private:
     if (dim == turned)
       return 5;
     if (dim == nest.vectorDim)
-      return nest.isContraction() ? 0 : 4;
+      return nest.isContraction() && hasPanelsOutside() ? 0 : 4;
     if (dim == nest.rowDim)
       return 3;
     bool picksWeights = nest.isContraction() &&
@@ -300,8 +306,17 @@ private:
     }
     llvm::append_range(roles.idle, roles.reduce);
     arrange(block, roles.idle, unrolled, roles.lanes);
-    if (nest.isContraction() && !isShort)
+    if (!nest.isContraction() || isShort || roles.reduce.empty())
+      return;
+    if (llvm::any_of(
+            nest.operands,
+            [](const Operand &term) { return !term.packed.empty(); }) &&
+        editor.choose(block, "prefetch", {1, 0}))
       prefetchWeights(roles.reduce);
+    if (extentOf(block, roles.reduce.back()).asConstant().value_or(1) % 2 == 0)
+      if (int64_t copies = editor.choose(block, "unroll", {1, 2}); copies > 1)
+        editor.unroll(block,
+                      editor.split(block, roles.reduce.back(), copies).second);
   }
 
   /// Keeps the divisions of a reshaped operand out of the innermost loop.

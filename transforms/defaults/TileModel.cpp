@@ -231,7 +231,10 @@ void chooseTileDims(const Editor &editor, Nest &nest, const Scenario &scenario,
   }
   llvm::sort(options);
   std::tie(std::ignore, nest.vectorDim, nest.rowDim) =
-      options[editor.choose(nest.block, "dims", options.size())];
+      editor.choose(nest.name(), "dims", options, [](const auto &option) {
+        auto [cycles, vector, row] = option;
+        return Extents{int64_t(*vector + 1), int64_t(row ? *row + 1 : 0)};
+      });
 }
 
 } // namespace plait::defaults

@@ -8,6 +8,20 @@ namespace plait {
 
 /// One way to compute a convolution or a product with constant weights.
 struct Algorithm {
+  /// Schedule files store these numbers.
+  enum Kind : uint8_t {
+    Direct = 0,
+    Strassen = 1,
+    TapByTap = 2,
+    /// Winograd's algorithm on the image as it is, or on its phases.
+    Winograd = 3,
+    PhasesAsChannels = 4,
+    PhasesAsBatch = 5,
+  };
+
+  /// The kind. For Winograd's, its parts are the tile, whether the weights are
+  /// transformed in registers, and the kind.
+  int64_t answer;
   /// Summed over all cores.
   double cycles;
   /// Null for the direct algorithm. The result may yet need a reshape.

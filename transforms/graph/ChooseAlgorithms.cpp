@@ -4,7 +4,6 @@
 #include "transforms/graph/GraphUtils.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/Sequence.h"
 
 namespace plait {
 
@@ -89,13 +88,17 @@ static void chooseIn(Region &region, const Func &func, Module &module,
         algorithmsFor(*node, func, context.target);
     if (algorithms.size() < 2)
       continue;
-    auto best = llvm::min_element(algorithms, [](auto &lhs, auto &rhs) {
-      return lhs.cycles < rhs.cycles;
+    llvm::sort(algorithms, [](auto &lhs, auto &rhs) {
+      return std::tie(lhs.cycles, lhs.answer) <
+             std::tie(rhs.cycles, rhs.answer);
     });
-    const Algorithm &chosen = algorithms[context.choose(
-        siteOf(*node), "algorithm",
-        llvm::to_vector(llvm::seq(std::ssize(algorithms))),
-        best - algorithms.begin())];
+    std::vector<int64_t> answers;
+    for (const Algorithm &algorithm : algorithms)
+      answers.push_back(algorithm.answer);
+    int64_t answer =
+        context.choose(siteOf(*node), "algorithm", answers, answers.front());
+    const Algorithm &chosen =
+        algorithms[llvm::find(answers, answer) - answers.begin()];
     Builder builder = builderAt(module, region, *node);
     if (chosen.build)
       replaceResults(*node, builder.reshape(chosen.build(builder),

@@ -126,9 +126,10 @@ private:
   Permutation choosePermutation(const Node &node) const {
     Permutation identity = identityPermutation(node.result()->type.rank());
     std::vector<Permutation> orders{identity};
+    std::vector<int64_t> answers{0};
     size_t preferred = 0;
     double largest = -1;
-    for (Value *operand : node.operands()) {
+    for (auto [number, operand] : llvm::enumerate(node.operands())) {
       if (!layouts.contains(operand) || operand->type.rank() != identity.size())
         continue;
       Layout layout = layoutOf(operand);
@@ -137,8 +138,10 @@ private:
       if (!isPermuted && !isFreeForAll(node, order))
         continue;
       size_t position = llvm::find(orders, order) - orders.begin();
-      if (position == orders.size())
+      if (position == orders.size()) {
         orders.push_back(order);
+        answers.push_back(number + 1);
+      }
       double size = isPermuted ? typicalElements(operand->type) : 0;
       if (size > largest) {
         largest = size;
@@ -147,8 +150,9 @@ private:
     }
     if (orders.size() == 1)
       return identity;
-    return orders[context.choose(
-        siteOf(node), "layout", identityPermutation(orders.size()), preferred)];
+    int64_t answer =
+        context.choose(siteOf(node), "layout", answers, answers[preferred]);
+    return orders[llvm::find(answers, answer) - answers.begin()];
   }
 
   Permutation orderOf(const Layout &layout, const Node &user) const {

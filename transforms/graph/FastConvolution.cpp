@@ -1,3 +1,4 @@
+#include "transforms/Answers.h"
 #include "transforms/graph/Algorithms.h"
 #include "transforms/graph/GraphUtils.h"
 
@@ -129,7 +130,7 @@ public:
     return Work{tiles(1) * weights, tiles(1) * vectors, weights}.cycles(target);
   }
 
-  void addWinograd(std::vector<Algorithm> &algorithms,
+  void addWinograd(std::vector<Algorithm> &algorithms, Algorithm::Kind kind,
                    double extraCycles) const {
     for (int64_t tile = 2; tile <= maxTile; ++tile) {
       auto down =
@@ -147,7 +148,8 @@ public:
       double penalty =
           1 + errorPenalty * (1 + std::max<int64_t>(0, side - accuratePoints));
       auto add = [&](bool storesRaw) {
-        algorithms.push_back({(work.cycles(target) + extraCycles) * penalty,
+        algorithms.push_back({answerOf({tile, storesRaw, kind}),
+                              (work.cycles(target) + extraCycles) * penalty,
                               [=, conv = conv](const Builder &builder) {
                                 return buildWinograd(builder, conv, tile, *down,
                                                      *across, storesRaw);
@@ -207,7 +209,8 @@ void addPhasesAsBatch(std::vector<Algorithm> &algorithms,
                        {"steps", Shape(4, 1)},
                        {"shape", conv.result}});
   };
-  Estimator(dense, target).addWinograd(algorithms, copies * copyCycles);
+  Estimator(dense, target)
+      .addWinograd(algorithms, Algorithm::PhasesAsBatch, copies * copyCycles);
 }
 
 /// Where much of a window lies in the padding, one product for each tap leaves
@@ -250,7 +253,7 @@ void addTapByTap(std::vector<Algorithm> &algorithms, const Convolution &conv,
             1.0 * std::ssize(taps) * conv.channels * vectors, 0,
             pixels * vectors};
   algorithms.push_back(
-      {work.cycles(target) + callCycles * std::ssize(taps),
+      {Algorithm::TapByTap, work.cycles(target) + callCycles * std::ssize(taps),
        [=](Builder builder) {
          auto cut = [&](Value *value, const Shape &starts, const Shape &sizes) {
            return builder.op(
@@ -309,16 +312,18 @@ std::vector<Algorithm> convolutionAlgorithms(const Node &node,
                    asPlanar<Index>(node.attribute<Shape>("after"), 2, 0, 0),
                    asPlanar<Index>(node.result()->type.shape, 4, 1, 1)};
   Estimator plain(conv, target);
-  std::vector<Algorithm> algorithms = {{plain.direct(), nullptr}};
+  std::vector<Algorithm> algorithms = {
+      {Algorithm::Direct, plain.direct(), nullptr}};
   if (conv.tileAlong(0, 2) * conv.tileAlong(1, 2) == 1)
     return algorithms;
 
   using Pair = std::vector<int64_t>;
   if (dilations == Pair{1, 1}) {
-    plain.addWinograd(algorithms, 0);
+    plain.addWinograd(algorithms, Algorithm::Winograd, 0);
     if (conv.strides == Pair{2, 2} && conv.channels <= 4)
       Estimator(conv.withPhasesAsChannels(), target)
-          .addWinograd(algorithms, plain.tiles(1) * gatherCycles);
+          .addWinograd(algorithms, Algorithm::PhasesAsChannels,
+                       plain.tiles(1) * gatherCycles);
   } else if (conv.strides == Pair{1, 1} && (image[1] * image[2]).isConstant()) {
     addPhasesAsBatch(algorithms, conv, dilations, target);
   }

@@ -41,7 +41,8 @@ std::vector<Algorithm> productAlgorithms(const Node &node, size_t batch,
          vectors = std::ceil(1.0 * columns / lanes);
   Work direct{batches * rows * depth * vectors, batches * rows * vectors,
               depth * vectors};
-  std::vector<Algorithm> algorithms = {{direct.cycles(target), nullptr}};
+  std::vector<Algorithm> algorithms = {
+      {Algorithm::Direct, direct.cycles(target), nullptr}};
   if (depth % (2 * lanes) != 0 || columns % (4 * lanes) != 0 ||
       operand[1] == 1 || !operand[1].isConstant())
     return algorithms;
@@ -50,11 +51,11 @@ std::vector<Algorithm> productAlgorithms(const Node &node, size_t batch,
   // These combinations take one pass, where Winograd's take two.
   Work work{sums * depth / 2, sums, 7 * direct.weights / 4,
             7 * pairs * depth / (2 * lanes) / 2, sums / 2};
-  algorithms.push_back({strassenPenalty * work.cycles(target),
-                        [=, &node](const Builder &builder) {
-                          return buildStrassen(builder, node, operand, depth,
-                                               columns);
-                        }});
+  algorithms.push_back(
+      {Algorithm::Strassen, strassenPenalty * work.cycles(target),
+       [=, &node](const Builder &builder) {
+         return buildStrassen(builder, node, operand, depth, columns);
+       }});
   return algorithms;
 }
 
