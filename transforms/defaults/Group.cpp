@@ -33,7 +33,7 @@ public:
       options = taskTiles(members, editor.target(), scenarios);
     } while (excludeProducer(options.front()));
     task = editor.choose(root.name(), "task", options, [](TaskTile option) {
-      option.sizes.push_back(option.isParallel);
+      option.sizes.push_back(option.threads > 1);
       return option.sizes;
     });
     ofTask =
