@@ -19,15 +19,17 @@ struct Instructions {
   /// `pairs` adds two products of 16 bits. The others need VNNI, and add two
   /// such products, or four of 8 bits, to a sum.
   ids::ID pairs, addPairs, addQuads;
+  /// It adds two products of 8 bits, and saturates. It needs SSSE3 too.
+  ids::ID bytePairs;
 };
 
 constexpr Instructions instructionsByWidth[] = {
     {4, "", ids::x86_sse2_pmadd_wd, ids::x86_avx512_vpdpwssd_128,
-     ids::x86_avx512_vpdpbusd_128},
+     ids::x86_avx512_vpdpbusd_128, ids::x86_ssse3_pmadd_ub_sw_128},
     {8, "avx2", ids::x86_avx2_pmadd_wd, ids::x86_avx512_vpdpwssd_256,
-     ids::x86_avx512_vpdpbusd_256},
+     ids::x86_avx512_vpdpbusd_256, ids::x86_avx2_pmadd_ub_sw},
     {16, "avx512bw", ids::x86_avx512_pmaddw_d_512, ids::x86_avx512_vpdpwssd_512,
-     ids::x86_avx512_vpdpbusd_512},
+     ids::x86_avx512_vpdpbusd_512, ids::x86_avx512_pmaddubs_w_512},
 };
 
 /// Reinterprets each operand as the vector that the instruction declares.
@@ -44,6 +46,10 @@ Num call(ids::ID id, ArrayRef<Num> operands) {
 Num addProducts(const Intrinsic &intrinsic, const Instructions &instructions,
                 Num sum, Num left, Num right) {
   const Unit &unit = *sum.unit;
+  if (intrinsic.limit != 0)
+    return sum + call(instructions.pairs,
+                      {call(instructions.bytePairs, {left, right}),
+                       sum.like(0x10001)});
   bool hasPairs = intrinsic.depth == 2;
   if ((unit.has("avx512vnni") && unit.has("avx512vl")) ||
       (unit.has("avxvnni") && instructions.lanes < 16))
@@ -124,7 +130,7 @@ std::optional<Num> ValueEmitter::addDot(const Expr &value) {
       left.push_back(product.left);
       right.push_back(product.right);
     }
-    if (left.empty())
+    if (left.empty() || (intrinsic.limit != 0 && !unit.has("ssse3")))
       continue;
     Num sum = expr(value.operands()[0]).broadcast(lanes);
     Num leftWords = expr(wordOf(left)).broadcast(lanes);

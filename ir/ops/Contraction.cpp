@@ -1,4 +1,5 @@
 #include "ir/ops/Rule.h"
+#include "ir/scalar/Intrinsic.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -11,7 +12,17 @@ static DType productType(const Rule &rule) {
   return isQuantized ? DType::I32 : rule.commonType();
 }
 
-static Expr multiply(DType dtype, const Expr &lhs, const Expr &rhs) {
+/// A third operand is a scalar, to whose magnitude the second is clamped.
+static Expr multiply(Rule &rule, DType dtype, const Expr &lhs, Expr rhs) {
+  if (rule.operands().size() > 2) {
+    const Buffer &limit = rule.operands()[2];
+    if (limit.type != Type{DType::I8, {}} || rhs.dtype() != DType::I8)
+      rule.refuse(
+          "a limit must be an i8[] for weights of i8, but is {0} for {1}",
+          limit.type, rhs.dtype());
+    rhs = clamped(rhs, Expr::op(ScalarOp::Neg, {load(limit, {})}),
+                  load(limit, {}));
+  }
   return widen(Expr::cast(dtype, lhs)) * widen(Expr::cast(dtype, rhs));
 }
 
@@ -43,7 +54,7 @@ static void defineMatmul(Rule &rule) {
           point.insert(point.end(), {row, column});
           return rule.loadOr(matrix, point);
         };
-        return multiply(dtype, element(a, at.end()[-2], over[0]),
+        return multiply(rule, dtype, element(a, at.end()[-2], over[0]),
                         element(b, over[0], at.back()));
       });
   rule.yieldAs(dtype, result);
@@ -158,7 +169,7 @@ static void defineConv(Rule &rule) {
         }
         Index group = groups == 1 ? 0 : filter / max(filters / groups, 1);
         source = layout.arrange(at[0], group * depth + channel, source);
-        return multiply(dtype, rule.loadOr(image, source), load(w, tap));
+        return multiply(rule, dtype, rule.loadOr(image, source), load(w, tap));
       });
   rule.yieldAs(dtype, result);
 }
@@ -168,8 +179,8 @@ std::vector<OpDef> contractionOps() {
   using enum AttributeDef::Role;
   // clang-format off
   return {
-      {"matmul", Other, 2, 2, {}, defineMatmul},
-      {"conv", Other, 2, 2,
+      {"matmul", Other, 2, 3, {}, defineMatmul},
+      {"conv", Other, 2, 3,
        {{"strides"}, {"dilations"}, {"before"}, {"after"},
         {"groups", Plain, Index(1)}, {"layout", Plain, "channels_first"}},
        defineConv},

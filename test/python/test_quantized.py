@@ -12,9 +12,16 @@ from onnx_nodes import Named, Node, assert_close, between, fixed, floats, parse,
 import plait
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
-CPUS = ["", "x86-64"] + [
-    cpu for cpu, flag in [("haswell", "avx2"), ("skylake-avx512", "avx512vl")] if flag in FLAGS
-]
+# One CPU for each way to multiply bytes, by the flag that the host needs to run its code.
+INSTRUCTION_SETS = {
+    "x86-64": "sse2",
+    "nehalem": "sse4_2",
+    "haswell": "avx2",
+    "alderlake": "avx_vnni",
+    "skylake-avx512": "avx512vl",
+    "cascadelake": "avx512_vnni",
+}
+CPUS = ["", *(cpu for cpu, flag in INSTRUCTION_SETS.items() if flag in FLAGS)]
 TYPES = list(itertools.product([np.uint8, np.int8], repeat=2))
 
 
@@ -44,10 +51,36 @@ def check(model, feeds, **options):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-def test_extremes_do_not_saturate(cpu):
-    a, b = Named("m.", extremes(np.uint8, 13, 256)), fixed(extremes(np.int8, 256, 70))
-    node = Node("MatMulInteger", a, b)
-    check(node.model, node.feeds, cpu=cpu)
+@pytest.mark.parametrize("weights", [(-128, 127), (-64, 64), (-65, 64), (-64, 65)], ids=str)
+def test_extremes_do_not_saturate(cpu, weights):
+    """Pairs of products fit 16 bits only with weights from -64 to 64."""
+    text = """g (uint8[m, 256] a, uint8[1, 6, 5, 5] x) => (y, z) {
+      y = MatMulInteger(a, b)
+      z = ConvInteger <pads = [1, 1, 1, 1]> (x, w)
+    }"""
+    b, w = (random.choice(np.int8(weights), shape) for shape in [(256, 70), (40, 6, 3, 3)])
+    feeds = {"a": extremes(np.uint8, 13, 256), "x": extremes(np.uint8, 1, 6, 5, 5)}
+    check(model_of(text, b=b, w=w), feeds, cpu=cpu)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("zero", [np.uint8(0), np.uint8(7), np.int8(-3), np.int8(127)], ids=str)
+def test_quantization_rounds_to_even_and_saturates(cpu, zero):
+    text = """g (float[n] x) => (q, y) {
+      q = QuantizeLinear(x, s, z)
+      r = QuantizeLinear(x, t, z)
+      y = DequantizeLinear(r, t, z)
+    }"""
+    x = np.append(np.arange(-600, 600) / 4, [-np.inf, np.inf, -3e38, 1e7, np.nan])
+
+    def quantized(scale):
+        bounds = np.iinfo(zero.dtype)
+        return np.nan_to_num(np.clip(np.rint(x / scale) + zero, bounds.min, bounds.max))
+
+    model = model_of(text, s=np.float32(0.5), t=np.float32(1), z=zero)
+    q, y = plait.compile(model, cpu=cpu).run({"x": x.astype(np.float32)})
+    np.testing.assert_array_equal(q, quantized(0.5))
+    np.testing.assert_array_equal(y, quantized(1) - zero)
 
 
 @pytest.mark.parametrize(("left", "right"), TYPES)

@@ -68,9 +68,13 @@ void findIntrinsic(Nest &nest, const Block &sum, const Target &target) {
       }))
     return;
   nest.intrinsic = intrinsic;
-  // Without VNNI each pair of terms takes a multiplication and an addition.
-  nest.stepCost =
-      StringRef(target.features).contains("vnni") ? 1 : intrinsic->depth;
+  // Without VNNI each pair of terms takes a multiplication and an addition,
+  // and pairs that saturate share the addition.
+  if (intrinsic->limit != 0)
+    nest.stepCost = intrinsic->depth - 1;
+  else
+    nest.stepCost =
+        StringRef(target.features).contains("vnni") ? 1 : intrinsic->depth;
 }
 
 int64_t termsPerStep(const Nest &nest) {

@@ -144,8 +144,9 @@ Value *absorbPadding(const Node &conv, Rewriter &rewriter) {
       ++spatial;
     }
   }
-  return rewriter.op("conv", {pad->operand(0), conv.operand(1)},
-                     std::move(attributes));
+  std::vector<Value *> operands = conv.operands();
+  operands[0] = pad->operand(0);
+  return rewriter.op("conv", std::move(operands), std::move(attributes));
 }
 
 } // namespace

@@ -7,10 +7,6 @@ namespace plait {
 
 using Parameter = BlockedWeights::Parameter;
 
-static bool isBytes(const Value *value) {
-  return value->type.dtype == DType::U8 || value->type.dtype == DType::I8;
-}
-
 /// The value before the casts from bytes or `i32` that lead to `value`.
 static Value *beforeWidening(Value *value) {
   for (const Node *cast = nullptr; (cast = producedBy(value, "cast"));) {
@@ -22,39 +18,6 @@ static Value *beforeWidening(Value *value) {
     value = cast->operand(0);
   }
   return value;
-}
-
-template <typename Byte>
-static Extremes scan(const Tensor &tensor) {
-  Byte low = 0, high = 0;
-  for (Byte element :
-       ArrayRef(static_cast<const Byte *>(tensor.data()), tensor.elements())) {
-    low = std::min(low, element);
-    high = std::max(high, element);
-  }
-  return {low, high};
-}
-
-/// Bounds that hold for the elements of an integer tensor, and for 0.
-static Extremes extremesOf(const Value *value) {
-  DType dtype = value->type.dtype;
-  if (value->constant && isBytes(value))
-    return dtype == DType::U8 ? scan<uint8_t>(*value->constant)
-                              : scan<int8_t>(*value->constant);
-  if (Extremes found; allElements(value, [&](Scalar element) {
-        found = {std::min(found.low, element.toInt()),
-                 std::max(found.high, element.toInt())};
-        return true;
-      }))
-    return found;
-  if (const Node *node = value->producer()) {
-    if (node->is("reshape") || node->is("slice") || node->is("transpose") ||
-        node->is("expand"))
-      return extremesOf(node->operand(0));
-    if (node->is("and") && dtype == DType::U8)
-      return extremesOf(node->operand(1));
-  }
-  return {Scalar::lowest(dtype).toInt(), Scalar::highest(dtype).toInt()};
 }
 
 /// Undoes the repetition of each element along one axis of a matrix: a reshape

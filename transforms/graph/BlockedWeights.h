@@ -1,14 +1,11 @@
 #pragma once
 
-#include "ir/graph/Builder.h"
 #include "transforms/graph/Constness.h"
+#include "transforms/graph/Quantized.h"
+
+#include <array>
 
 namespace plait {
-
-/// The least and the greatest of some integers.
-struct Extremes {
-  int64_t low = 0, high = 0;
-};
 
 /// A matrix that equals `(integers - zero) * scale`.
 struct BlockedWeights {

@@ -82,10 +82,11 @@ private:
                 channelsLast.end());
     Attributes attributes = node.attributes;
     attributes["layout"] = "channels_last";
-    replace(node,
-            {valueIn(node, node.operand(0), channelsLast),
-             restored(node, node.operand(1))},
-            std::move(attributes), channelsLast);
+    std::vector<Value *> operands = {
+        valueIn(node, node.operand(0), channelsLast)};
+    for (Value *operand : node.operands().drop_front())
+      operands.push_back(restored(node, operand));
+    replace(node, std::move(operands), std::move(attributes), channelsLast);
   }
 
   bool propagateView(Node &node) {

@@ -76,7 +76,9 @@ private:
   /// Whether it multiplies by one matrix in every step.
   bool isProjection(const Node &inner) const {
     return inner.is("matmul") && !inner.isUnused() &&
-           isInvariant(inner.operand(1)) && inner.operand(1)->type.rank() == 2;
+           llvm::all_of(inner.operands().drop_front(),
+                        [&](Value *value) { return isInvariant(value); }) &&
+           inner.operand(1)->type.rank() == 2;
   }
 
   /// The axis on which a slice of an outer value takes one element by the step.
@@ -164,9 +166,9 @@ private:
       ArrayRef<Index> shape = inner.operand(0)->type.shape;
       Shape matrix = {rowOf(value)->count * product(shape.drop_back()),
                       shape.back()};
-      stack = builder.op("matmul",
-                         {builder.reshape(stackOf(inner.operand(0)), matrix),
-                          inner.operand(1)});
+      std::vector<Value *> operands = inner.operands();
+      operands[0] = builder.reshape(stackOf(operands[0]), matrix);
+      stack = builder.op("matmul", std::move(operands));
     } else {
       std::vector<Value *> operands = inner.operands();
       for (Value *&operand : operands)

@@ -20,6 +20,41 @@ std::optional<double> stepOf(const Value *scale) {
   return step > 1e-30 && step < 1e30 ? step : std::nullopt;
 }
 
+bool isBytes(const Value *value) {
+  return value->type.dtype == DType::U8 || value->type.dtype == DType::I8;
+}
+
+template <typename Byte>
+static Extremes scan(const Tensor &tensor) {
+  Byte low = 0, high = 0;
+  for (Byte element :
+       ArrayRef(static_cast<const Byte *>(tensor.data()), tensor.elements())) {
+    low = std::min(low, element);
+    high = std::max(high, element);
+  }
+  return {low, high};
+}
+
+Extremes extremesOf(const Value *value) {
+  DType dtype = value->type.dtype;
+  if (value->constant && isBytes(value))
+    return dtype == DType::U8 ? scan<uint8_t>(*value->constant)
+                              : scan<int8_t>(*value->constant);
+  if (Extremes found; allElements(value, [&](Scalar element) {
+        found = {std::min(found.low, element.toInt()),
+                 std::max(found.high, element.toInt())};
+        return true;
+      }))
+    return found;
+  if (const Node *node = value->producer()) {
+    if (node->op && llvm::is_contained(movers, node->op->name))
+      return extremesOf(node->operand(0));
+    if (node->is("and") && dtype == DType::U8)
+      return extremesOf(node->operand(1));
+  }
+  return {Scalar::lowest(dtype).toInt(), Scalar::highest(dtype).toInt()};
+}
+
 /// The scale and the zero point, if they are the same for all elements and
 /// known.
 static std::optional<std::pair<double, double>> gridOf(const Quantized &value) {
@@ -107,9 +142,8 @@ void QuantizedValues::add(const Node &node, Builder &builder) {
   if (!node.op || node.isControl() || node.operands().empty())
     return;
   Value *operand = node.operand(0), *result = node.result();
-  DType from = operand->type.dtype, to = result->type.dtype;
-  if (node.is("cast") && (from == DType::U8 || from == DType::I8) &&
-      to == DType::I32) {
+  DType to = result->type.dtype;
+  if (node.is("cast") && isBytes(operand) && to == DType::I32) {
     known[result] = {operand};
     return;
   }

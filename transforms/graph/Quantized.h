@@ -39,6 +39,16 @@ private:
   llvm::DenseMap<const Value *, Quantized> known;
 };
 
+/// Whether `value` holds `u8` or `i8`.
+bool isBytes(const Value *value);
+
+struct Extremes {
+  int64_t low = 0, high = 0;
+};
+
+/// Bounds that hold for the elements of an integer tensor, and for 0.
+Extremes extremesOf(const Value *value);
+
 /// The value of a constant with one element, if it is so far within the range
 /// of `f32` that scaling by it keeps 8-bit integers apart and in order.
 std::optional<double> stepOf(const Value *scale);

@@ -1,3 +1,4 @@
+#include "ir/scalar/Intrinsic.h"
 #include "transforms/Passes.h"
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
@@ -28,6 +29,19 @@ bool isFixedAlong(const Value *parameter, size_t rank,
   return true;
 }
 
+/// Whether the fastest product of bytes is one that saturates.
+bool gainsFromPairs(const Target &target) {
+  StringRef features = target.features;
+  return features.contains("+ssse3") && !features.contains("vnni");
+}
+
+/// Whether clamping `weights` changes nothing, but proves that their pairs of
+/// products fit 16 bits.
+bool fitsPairs(const Value *weights) {
+  auto [low, high] = extremesOf(weights);
+  return low >= -pairLimit && high <= pairLimit;
+}
+
 /// A convolution or matrix product of quantized operands. It becomes
 ///
 ///   sum((x - a) * (w - b)) = sum(x * w) - a * sum(w - b) - b * sum(x)
@@ -37,9 +51,9 @@ bool isFixedAlong(const Value *parameter, size_t rank,
 class Product {
 public:
   Product(const Node &node, Builder &builder, const Quantized &x,
-          const Quantized &w)
-      : node(node), builder(builder), x(x), w(w), isConv(node.is("conv")),
-        weights(w.integers->type.shape),
+          const Quantized &w, const Target &target)
+      : node(node), builder(builder), target(target), x(x), w(w),
+        isConv(node.is("conv")), weights(w.integers->type.shape),
         groups(isConv ? intAttribute(node, "groups") : 1) {}
 
   bool hasIntegerForm() const {
@@ -127,11 +141,14 @@ private:
   Value *multiply(Value *image, Value *factors) {
     Shape before(weights.size(), 0), after = before;
     after[isConv] = missingDepth();
-    factors = pad(factors, builder.scalar(DType::I8, 0), before, after);
+    std::vector<Value *> operands = {
+        image, pad(factors, builder.scalar(DType::I8, 0), before, after)};
+    if (gainsFromPairs(target) && fitsPairs(factors))
+      operands.push_back(builder.scalar(DType::I8, pairLimit));
     Attributes attributes = node.attributes;
     if (isConv)
       attributes["before"] = attributes["after"] = Shape(weights.size() - 2, 0);
-    return builder.op(node.op->name, {image, factors}, attributes);
+    return builder.op(node.op->name, operands, attributes);
   }
 
   /// Lines up a parameter of the weights with the channels of the result.
@@ -165,6 +182,7 @@ private:
 
   const Node &node;
   Builder &builder;
+  const Target &target;
   Quantized x, w;
   bool isConv;
   Shape weights;
@@ -172,7 +190,7 @@ private:
 };
 
 /// Returns whether a product of floats has become one of integers.
-bool rewriteProducts(Module &module, Func &func) {
+bool rewriteProducts(Module &module, Func &func, const Target &target) {
   Constness constness(module);
   QuantizedValues values;
   bool hasReplacedFloats = false;
@@ -190,7 +208,8 @@ bool rewriteProducts(Module &module, Func &func) {
     const Quantized *w = values.find(node->operand(1));
     if (!x || !w)
       continue;
-    if (Product product(*node, builder, *x, *w); product.hasIntegerForm()) {
+    if (Product product(*node, builder, *x, *w, target);
+        product.hasIntegerForm()) {
       replaceResults(*node, product.build());
       hasReplacedFloats |= isFloat(node->result()->type.dtype);
     }
@@ -246,7 +265,7 @@ void mergeScales(Module &module, Func &func) {
 
 void useIntegers(Module &module, const PassContext &context) {
   for (Func &func : module.funcs()) {
-    bool isQuantized = rewriteProducts(module, func);
+    bool isQuantized = rewriteProducts(module, func, context.target);
     func.body.eraseUnused();
     if (isQuantized && !context.precise)
       mergeScales(module, func);

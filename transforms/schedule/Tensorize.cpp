@@ -38,8 +38,11 @@ static Intrinsic::Factors requireProducts(const Block &block,
     factors = intrinsic.factorsOf(block.values.front());
   if (!factors)
     refuse("block '{0}' is no sum of the products that '{1}' takes; write it "
-           "as sum(i32(a) * i32(b)) with a: {2} and b: {3}",
-           block.name, intrinsic.name, intrinsic.left, intrinsic.right);
+           "as sum(i32(a) * i32({2})) with a: {3} and b: {4}",
+           block.name, intrinsic.name,
+           intrinsic.limit ? format("min(max(b, -{0}), {0})", intrinsic.limit)
+                           : "b",
+           intrinsic.left, intrinsic.right);
   return *factors;
 }
 
@@ -55,6 +58,37 @@ static Axis &axisOf(Block &block, const For &loop) {
   refuse("loop '{0}' does not step through aligned runs of one reduce axis of "
          "block '{1}'; split a reduce loop by {2} and name the inner one",
          loop.var, block.name, loop.extent);
+}
+
+/// Has the block that fills a buffer clamp its elements, if only the right
+/// factor reads them. Returns what is left of that factor.
+static Expr clampWhenStoring(const Intrinsic::Factors &factors, int64_t limit,
+                             const Kernel &kernel, Edits &edits) {
+  const Expr &factor = factors.right;
+  Expr element = *unclamped(factor, -limit, limit);
+  const Access *load = element.asLoad();
+  if (!load || !declarationOf(kernel, load->buffer).alloc ||
+      llvm::any_of(readsOf(factors.left), [&](const Read &read) {
+        return read.access.buffer == load->buffer;
+      }))
+    return factor;
+  int64_t accesses = 0;
+  mapAccesses(kernel.body, [&](const Access &access) {
+    accesses += access.buffer == load->buffer;
+    return access;
+  });
+  for (const Site &site : sitesOf(kernel.body)) {
+    if (accesses != 2 || site.block->reducer ||
+        site.block->targets.size() != 1 || !site.writesBuffer(load->buffer))
+      continue;
+    Block writer = *site.block;
+    writer.values = {clamped(writer.values[0],
+                             Expr::constant(element.dtype(), -limit),
+                             Expr::constant(element.dtype(), limit))};
+    edits.replace(site.block, writer);
+    return element;
+  }
+  return factor;
 }
 
 /// Replaces a short reduce loop by the definition of an intrinsic. The axis
@@ -81,6 +115,10 @@ Body tensorize(Request &request) {
              "'{2}'; split only by multiples of {3}",
              block.name, loop.var, axis.name, intrinsic.depth);
 
+  Edits edits;
+  if (intrinsic.limit != 0)
+    factors.right =
+        clampWhenStoring(factors, intrinsic.limit, request.kernel, edits);
   bool hasTail = request.facts.simplify(axis.extent % loop.extent) != 0;
   std::vector<Intrinsic::Factors> products;
   for (int64_t step = 0; step < intrinsic.depth; ++step) {
@@ -96,11 +134,11 @@ Body tensorize(Request &request) {
     };
     products.push_back({atStep(factors.left), atStep(factors.right)});
   }
-  block.values = {Intrinsic::define(products)};
+  block.values = {intrinsic.define(products)};
   axis.binding = *exactDiv(axis.binding - Index::var(loop.var), loop.extent);
   axis.extent = request.facts.simplify(ceilDiv(axis.extent, loop.extent));
   llvm::replace(block.guards, bound, guardLess(axis.binding, axis.extent));
-  return Edits()
+  return edits
       .insertAfter(&loop, Edits().replace(&old, block).applyTo(loop.body))
       .erase(&loop)
       .applyTo(request.kernel.body);
