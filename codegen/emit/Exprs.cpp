@@ -47,6 +47,10 @@ Num ValueEmitter::compute(const Expr &value) {
     if (const Index *source = operand.asIndex();
         source && bitsFor(*source) == 32)
       return emitCast(DType::I32, value.dtype(), sum(*source, 32));
+    if (std::optional<Num> wide = quantize(value))
+      return wide->resize(8, true);
+    if (std::optional<Num> wide = quantize(operand))
+      return emitCast(DType::I32, value.dtype(), *wide);
     return emitCast(operand.dtype(), value.dtype(), expr(operand));
   }
   case Expr::Kind::Fail:
@@ -107,6 +111,31 @@ std::optional<Num> ValueEmitter::fuse(const Expr &value) {
     negated = -negated.broadcast(count);
   }
   return math::multiplyAdd(first, second, addend);
+}
+
+std::optional<Num> ValueEmitter::quantize(const Expr &value) {
+  DType dtype = value.dtype();
+  if (value.kind() != Expr::Kind::Cast ||
+      (dtype != DType::U8 && dtype != DType::I8))
+    return std::nullopt;
+  Expr steps = value.operands().front();
+  double zero = 0;
+  if (steps.asOp() == ScalarOp::Add && steps.operands()[1].asConstant()) {
+    zero = steps.operands()[1].asConstant()->toDouble();
+    steps = Expr(steps.operands()[0]);
+  }
+  if (steps.asOp() != ScalarOp::Round || steps.dtype() != DType::F32 ||
+      Scalar::fromDouble(dtype, zero).toDouble() != zero)
+    return std::nullopt;
+  Num x = expr(steps.operands().front());
+  // A NaN must give 0, which is also the lower bound of an unsigned byte.
+  if (isSigned(dtype))
+    x = x.isNan().choose(x.like(-zero), x);
+  x = x.like(Scalar::lowest(dtype).toDouble() - zero).atLeast(x);
+  x = x.atMost(Scalar::highest(dtype).toDouble() - zero);
+  // The last bit of this number is worth 1, so adding it rounds.
+  Num whole = x.like(0x1.8p23);
+  return (x + whole).asBits() - (whole.asBits() - static_cast<int>(zero));
 }
 
 llvm::Value *ValueEmitter::both(llvm::Value *first, llvm::Value *second) {

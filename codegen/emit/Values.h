@@ -127,6 +127,9 @@ private:
   Num compute(const Expr &value);
   Num operation(const Expr &value);
   std::optional<Num> fuse(const Expr &value);
+  /// Emits `value` in an `i32`, if it casts `round(x)` plus a whole number to
+  /// a byte.
+  std::optional<Num> quantize(const Expr &value);
   Guarded select(const Expr &value, bool prefersZeros);
   Num branch(llvm::Value *condition, const Expr &ifTrue, const Expr &ifFalse);
   /// Whether guarding its loads makes `value` zero.
