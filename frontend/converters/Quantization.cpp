@@ -148,8 +148,15 @@ static void convertQLinearConv(NodeView &node) {
                    node.input(4).alignAt(1, sums.rank()));
 }
 
+static int64_t fieldBits(NodeView &node) {
+  int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported({}, "the attribute 'bits' must be 2, 4 or 8, but is {0}", bits);
+  return bits;
+}
+
 /// The first `count` fields of `bits` in each row of bytes, the low ones first.
-static Val unpackRows(Val bytes, int64_t rows, int64_t bits,
+static Val unpackRows(Val bytes, const Index &rows, int64_t bits,
                       const Index &count) {
   if (bytes.dtype() != DType::U8)
     fail({}, "packed fields must be bytes, but are {0}", bytes.type());
@@ -167,9 +174,7 @@ static Val unpackRows(Val bytes, int64_t rows, int64_t bits,
 static void convertMatMulNBits(NodeView &node) {
   node.ignore({"accuracy_level"});
   int64_t depth = node.positive("K"), width = node.positive("N");
-  int64_t bits = node.integer("bits", 4), block = node.positive("block_size");
-  if (bits != 2 && bits != 4 && bits != 8)
-    unsupported({}, "the attribute 'bits' must be 2, 4 or 8, but is {0}", bits);
+  int64_t bits = fieldBits(node), block = node.positive("block_size");
   Index blocks = ceilDiv(depth, block);
   Val x = node.floatInput(0), scale = node.input(2).widen();
   auto perElement = [&](Val parameter) {
@@ -190,6 +195,40 @@ static void convertMatMulNBits(NodeView &node) {
   node.yield(bias ? y + *bias : y);
 }
 
+/// A lookup in a table that is quantized in blocks. Bytes may hold several
+/// fields of the last axis. An index that is out of range gives zeros.
+static void convertGatherBlockQuantized(NodeView &node) {
+  Val data = node.input(0, 1), scale = node.inputOfRank(2, data.rank());
+  bool isPacked = !data.element().narrow;
+  int64_t bits = fieldBits(node), block = node.positive("block_size", 128);
+  size_t axis = resolveAxis(node.integer("quantize_axis", 1), data.rank());
+  auto fieldsOf = [&](Val stored, const Shape &shape) {
+    if (!isPacked)
+      return decode(stored).expand(shape);
+    Index rows = product(ArrayRef(shape).drop_back());
+    return unpackRows(stored, rows, bits, shape.back()).reshape(shape);
+  };
+  Shape shape = data.shape();
+  shape.back() = shape.back() * (isPacked ? 8 / bits : 1);
+  Shape blocks = replaced(shape, axis, ceilDiv(shape[axis], block));
+  Val codes = fieldsOf(data, shape);
+  std::optional<Val> zero = node.optionalInput(3);
+  if (zero)
+    zero = repeatBlocks(fieldsOf(*zero, blocks), axis, block, shape[axis]);
+  else if (isPacked)
+    zero = codes.like(1 << (bits - 1));
+  Val factor =
+      repeatBlocks(scale.widen().expand(blocks), axis, block, shape[axis]);
+  Val table = centered(codes, zero).cast(factor.dtype()) * factor;
+
+  size_t along = resolveAxis(node.integer("gather_axis", 0), data.rank());
+  Val indices = node.input(1), size = indices.likeSize(shape[along]);
+  Val isInside = (indices >= -size) & (indices < size);
+  Val rows = table.gather(along, select(isInside, indices, 0));
+  node.yield(select(isInside.alignAt(along, rows.rank()), rows, 0)
+                 .cast(scale.dtype()));
+}
+
 std::vector<Converter> quantizationConverters() {
   using enum Converter::Narrow;
   return {
@@ -201,6 +240,8 @@ std::vector<Converter> quantizationConverters() {
       {"QLinearMatMul", 10, convertQLinearMatMul},
       {"QuantizeLinear", 10, convertQuantizeLinear, Handled},
       {"com.microsoft.DequantizeLinear", 1, convertDequantizeLinear, Handled},
+      {"com.microsoft.GatherBlockQuantized", 1, convertGatherBlockQuantized,
+       Handled},
       {"com.microsoft.MatMulNBits", 1, convertMatMulNBits},
       {"com.microsoft.QuantizeLinear", 1, convertQuantizeLinear, Handled},
   };

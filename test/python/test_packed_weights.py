@@ -93,6 +93,27 @@ def test_embedding_refuses_a_missing_row():
         model.run({"ids": np.array([300])})
 
 
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_gather_block_quantized(is_packed, stored_bits):
+    codes, zeros = between(0, 15, 200, 64), between(0, 15, 200, 2)
+    scales = floats(200, 2)
+    table = (codes - zeros.repeat(32, 1)).astype(np.float32) * scales.repeat(32, 1)
+
+    def stored(fields):
+        if is_packed:
+            return fixed(fields[:, ::2] + 16 * fields[:, 1::2], np.uint8)
+        return fixed(fields, helper.tensor_dtype_to_np_dtype(TensorProto.UINT4))
+
+    node = Node(
+        "com.microsoft.GatherBlockQuantized",
+        *(stored(codes), np.array([[3, -200], [200, -201]]), fixed(scales), stored(zeros)),
+        block_size=32,
+        expect=lambda *_: np.stack([table[[3, 0]], np.zeros((2, 64), np.float32)]),
+    )
+    node.check()
+    assert stored_bits(node.model) == 200 * 64 * 4
+
+
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("has_float_zeros", [False, True])
 def test_matmul_nbits(bits, has_float_zeros):
@@ -111,7 +132,7 @@ def test_matmul_nbits(bits, has_float_zeros):
         ).check()
 
 
-@pytest.mark.parametrize("rows", [1, 8, 2000, "n"])
+@pytest.mark.parametrize("rows", [1, 20, 2000, "n"])
 @pytest.mark.parametrize("threads", [1, 16])
 def test_weights_stay_packed(stored_bits, rows, threads):
     text = f"g (float[{rows}, 256] x) => (y) {{ y = MatMul(x, w) }}"
