@@ -77,6 +77,21 @@ void findIntrinsic(Nest &nest, const Block &sum, const Target &target) {
         StringRef(target.features).contains("vnni") ? 1 : intrinsic->depth;
 }
 
+void findExpansions(Nest &nest, const Block &sum, const Editor &editor) {
+  std::vector<Expr> expansions;
+  for (const Expr &value : sum.values)
+    value.walk([&](const Expr &part) {
+      if (part.kind() != Expr::Kind::Cast || !isFloat(part.dtype()) ||
+          !isInteger(part.operands().front().dtype()))
+        return;
+      std::vector<Read> reads = readsOf(part);
+      if (reads.size() == 1 && editor.isConstant(reads[0].access.buffer))
+        expansions.push_back(part);
+    });
+  nest.expandCost = costOf(expansions);
+  nest.expanded = std::ssize(expansions);
+}
+
 int64_t termsPerStep(const Nest &nest) {
   if (!nest.intrinsic || !nest.isContraction())
     return 1;

@@ -12,6 +12,10 @@ void gatherTerms(Editor &editor, StringRef block, VarSet &settled);
 /// is one, and what a step then costs.
 void findIntrinsic(Nest &nest, const Block &sum, const Target &target);
 
+/// Notes in `nest` the floats that a step of `sum` converts from constant
+/// integers.
+void findExpansions(Nest &nest, const Block &sum, const Editor &editor);
+
 /// How many terms of the reduction one step of the register tile adds. It is
 /// above 1 if the nest has an intrinsic, and its vector runs along the weights.
 int64_t termsPerStep(const Nest &nest);

@@ -329,6 +329,7 @@ Nest describeNest(const Editor &editor, StringRef block, StringRef reduction) {
           Expr::load(kernel.findBuffer(target.buffer)->type.dtype, target));
     nest.stepCost = costOf(sum.reducer->combine(partial, sum.values));
     findIntrinsic(nest, sum, editor.target());
+    findExpansions(nest, sum, editor);
     nest.accumulators = std::ssize(sum.targets);
     widest = std::max(widest, widestValue(sum));
   }

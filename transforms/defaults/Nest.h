@@ -48,6 +48,10 @@ struct Nest {
   std::vector<Operand> operands;
   /// Vector instructions for one step of the reduction, and for one result.
   double stepCost = 0, finishCost = 0;
+  /// The part of a step that expands weights, which all rows share, and how
+  /// many values that gives.
+  double expandCost = 0;
+  int64_t expanded = 0;
   int64_t lanes = 1, accumulators = 1;
   /// What can take the last reduce dimension, or null.
   const Intrinsic *intrinsic = nullptr;

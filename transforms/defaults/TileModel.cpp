@@ -17,6 +17,8 @@ constexpr int64_t maxRows = 14, maxVectors = 8, maxTaps = 20;
 /// Each row of a tile of dot products costs a broadcast, so wide tiles go
 /// first.
 constexpr int64_t maxDotRows = 8;
+/// Each vector of packed weights comes from memory as a stream of its own.
+constexpr int64_t maxStreams = 4;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
 /// A tail needs code of its own, so a tile without one wins a tie.
@@ -95,6 +97,11 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
   // Widened bytes take two registers for each vector, and two for the row.
   if (termsPerStep(nest) > 1)
     return results + 2 * vectors + 4 <= registers;
+  // The rows share the expanded weights, or the vectors the row's factors.
+  if (isContraction && nest.expanded > 0)
+    return results + nest.expanded * (rows > 1 ? vectors : 1) + 3 <=
+               registers &&
+           vectors <= maxStreams;
   // Dear steps need registers of their own, and have parallelism enough.
   return results + vectors + 3 <= registers &&
          rows * vectors * nest.stepCost <= (isContraction ? 64 : 16);
@@ -108,8 +115,9 @@ double TileModel::tileCycles(double rows, double vectors, double steps) const {
   double loads = perElement * results + perVector * vectors + perRow * rows;
   // What varies by lane alone streams from the second-level cache.
   double streaming = isContraction ? 2 * vectors : 2 * streamed * results;
-  double step = std::max({nest.stepCost * results / 2, loads / 2, streaming,
-                          steps > 2 * latency ? latency : 0});
+  double shared = isContraction ? nest.expandCost * (results - vectors) : 0;
+  double step = std::max({(nest.stepCost * results - shared) / 2, loads / 2,
+                          streaming, steps > 2 * latency ? latency : 0});
   double finished = results;
   double overhead = 8;
   if (nest.vectorDim && nest.dims[*nest.vectorDim].isReduce) {

@@ -10,7 +10,7 @@ namespace plait {
 namespace {
 
 /// Up to so many rows, storing the expanded weights costs more than it saves.
-constexpr double maxInlineRows = 4;
+constexpr int64_t maxInlineRows = 16;
 
 /// Weights whose columns are cut into blocks, as `packed_matmul` takes them.
 class PackedMatrix {
@@ -137,8 +137,9 @@ private:
 Value *multiplyPacked(const Node &node, const PackedMatrix &matrix,
                       const PassContext &context) {
   Value *rows = node.operand(0);
-  double count =
-      typicalElements(rows->type) / typicalSize(rows->type.shape.back());
+  // A decoder's symbolic count is mostly 1, where storing loses by far.
+  int64_t count =
+      product(ArrayRef(rows->type.shape).drop_back()).asConstant().value_or(1);
   bool isInline =
       !context.precise &&
       context.choose(siteOf(node), "inline", {0, 1}, count <= maxInlineRows);
