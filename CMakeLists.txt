@@ -18,6 +18,12 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 option(PLAIT_PYTHON "Build the Python package" ON)
 option(PLAIT_TESTS "Build the tests" ON)
+option(PLAIT_SANITIZE "Build with ASan, UBSan and coverage for the fuzzers" OFF)
+if(PLAIT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link)
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -g1)
+  add_link_options(${sanitizers})
+endif()
 
 # utils/setup builds ONNX into the user's cache.
 set(user_cache "$ENV{XDG_CACHE_HOME}")

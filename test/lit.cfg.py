@@ -8,7 +8,8 @@ count, split-file) on the path. `%python` imports this build's `plait`, `%cc`
 and `%cxx` are the compilers, and `%root`, `%build` and `%llvm` are the top
 folders of the source, the build and LLVM. `%status COMMAND` prints what the
 command prints, errors too, and then `status N`. `REQUIRES: avx2` and `REQUIRES:
-avx512` select hosts that can run such code.
+avx512` select hosts that can run such code. `UNSUPPORTED: sanitized` marks a
+test that loads or links the libraries into a program of another build.
 """
 
 import os
@@ -47,6 +48,13 @@ config.substitutions += [
     ("%llvm", config.llvm_dir),
     ("%root", str(tests.parent)),
 ]
+
+for variable in ["ASAN_OPTIONS", "UBSAN_OPTIONS"]:
+    config.environment[variable] = os.environ.get(variable, "")
+if config.has_fuzzer:
+    config.available_features.add("fuzzer")
+if config.is_sanitized:
+    config.available_features.add("sanitized")
 
 cpu_flags = Path("/proc/cpuinfo").read_text().split()
 config.available_features.add(platform.machine())

@@ -8,6 +8,7 @@
 #include "utils/driver/Inputs.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Signals.h"
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -114,12 +115,25 @@ inline ExitStatus reportErrors(function_ref<void()> work) {
   return Refused;
 }
 
+/// Ends the process without the files that it has not finished.
+[[noreturn]] inline void exitAtOnce(const char *message, const char *detail) {
+  std::fprintf(stderr, "error: %s%s\n", message, detail);
+  llvm::sys::RunInterruptHandlers();
+  std::_Exit(Refused);
+}
+
 /// Parses the command line, calls `work` and gives the status of the process.
 inline int runTool(CLI::App &app, int argc, char **argv,
                    function_ref<ExitStatus()> work) {
   // A closed pipe or a file size limit then fails a write instead of killing.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // LLVM would abort, and no exception may unwind through it.
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { exitAtOnce("out of memory", ""); });
+  llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+    exitAtOnce("internal fault: ", reason);
+  });
   app.set_version_flag("--version", app.get_name() + " " PLAIT_VERSION);
   app.failure_message([](const CLI::App *, const CLI::Error &error) {
     return format("error: {0}\nRun with --help for the options.\n",
