@@ -61,6 +61,7 @@ public:
 
   void run(const ImportOptions &options) {
     checkOperators(model, custom);
+    keepsWeights = options.keepsWeights;
     Scope scope{.opset = model.opset};
     declareInputs(scope, options);
     // Inputs and outputs are converted as if by a node.
@@ -185,6 +186,8 @@ private:
       Vals inputs;
       for (const std::string &name : node.inputs)
         inputs.push_back(name.empty() ? std::nullopt : find(name, scope));
+      if (keepsWeights)
+        shieldWeights(node, inputs);
       // What the standard defines by other operators keeps its meaning.
       Vals results = !scope.origin && custom.contains(node.qualifiedType())
                          ? callCustomOperator(node, inputs, builder)
@@ -195,6 +198,17 @@ private:
     } catch (const Error &error) {
       throw error.at(builder.location);
     }
+  }
+
+  /// Nothing folds through a view that is created as it is.
+  void shieldWeights(const OnnxNode &node, Vals &inputs) {
+    if (!llvm::is_contained({"ConvTranspose", "Gemm", "MatMul"}, node.type) ||
+        inputs.size() < 2 || !inputs[1] || !isFloat(inputs[1]->dtype()) ||
+        !inputs[1]->value()->constant)
+      return;
+    Node *view = builder.create("reshape", {inputs[1]->value()},
+                                {{"shape", inputs[1]->shape()}});
+    inputs[1] = Val(builder, view->result());
   }
 
   Vals convert(const OnnxNode &node, const Vals &inputs, Scope &scope) {
@@ -293,6 +307,7 @@ private:
   std::vector<std::shared_ptr<const Container>> containers;
   llvm::DenseSet<const Value *> named;
   size_t inlinedNodes = 0;
+  bool keepsWeights = false;
 };
 
 } // namespace

@@ -11,6 +11,9 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;
   /// Makes an input a constant.
   std::map<std::string, Tensor> bind;
+  /// Keeps weights from folding into the transposes of the nodes that take
+  /// them, so that they can be seen in the shape that the model gives them.
+  bool keepsWeights = false;
 };
 
 /// Imports a `.onnx` or `.onnxtxt` file as the function `main`. If there are

@@ -17,6 +17,8 @@ using Chooser =
 /// kernels may be at any stage, and the evaluator may change it.
 using Evaluator = std::function<std::vector<Tensor>(Module &)>;
 
+struct Calibration;
+
 /// What passes know beside the module.
 struct PassContext {
   Target target;
@@ -30,6 +32,8 @@ struct PassContext {
   Evaluator evaluator;
   /// If set, receives the steps of each default schedule.
   std::vector<Script> *defaultScripts = nullptr;
+  /// The samples that `quantize` measures on, if there are any.
+  const Calibration *calibration = nullptr;
 
   /// Every heuristic decides through this. Each candidate must give a right
   /// result; `preferred` counts as one of them.

@@ -13,8 +13,6 @@
 namespace plait {
 namespace {
 
-enum class Format : uint8_t { Onnx, OnnxText, Plait };
-
 [[noreturn]] void refuseTensorFlow(StringRef path, StringRef option,
                                    StringRef more = "") {
   fail({},
@@ -36,26 +34,6 @@ void refuseIfTensorFlow(const SourceFile &source) {
     refuseTensorFlow(path, "--keras");
   if (path.ends_with(".tflite"))
     refuseTensorFlow(path, "--tflite");
-}
-
-Format formatOf(const SourceFile &source) {
-  refuseIfTensorFlow(source);
-  if (source.text.starts_with("\177ELF"))
-    fail({},
-         "'{0}' is already compiled; expected a .onnx, .onnxtxt or .plait file",
-         source.name);
-  StringRef extension = llvm::sys::path::extension(source.name);
-  if (extension == ".plait")
-    return Format::Plait;
-  if (extension == ".onnxtxt")
-    return Format::OnnxText;
-  // A serialized model starts with the tag of its IR version.
-  if (extension == ".onnx" || source.text.starts_with('\x08'))
-    return Format::Onnx;
-  // ONNX's text starts with a comment or with a header in angle brackets.
-  StringRef text = StringRef(source.text).ltrim();
-  return text.starts_with('#') || text.starts_with('<') ? Format::OnnxText
-                                                        : Format::Plait;
 }
 
 std::unique_ptr<Module> applyOptions(std::unique_ptr<Module> module,
@@ -94,6 +72,26 @@ std::unique_ptr<Module> importWithOperators(
 }
 
 } // namespace
+
+Format formatOf(const SourceFile &source) {
+  refuseIfTensorFlow(source);
+  if (source.text.starts_with("\177ELF"))
+    fail({},
+         "'{0}' is already compiled; expected a .onnx, .onnxtxt or .plait file",
+         source.name);
+  StringRef extension = llvm::sys::path::extension(source.name);
+  if (extension == ".plait")
+    return Format::Plait;
+  if (extension == ".onnxtxt")
+    return Format::OnnxText;
+  // A serialized model starts with the tag of its IR version.
+  if (extension == ".onnx" || source.text.starts_with('\x08'))
+    return Format::Onnx;
+  // ONNX's text starts with a comment or with a header in angle brackets.
+  StringRef text = StringRef(source.text).ltrim();
+  return text.starts_with('#') || text.starts_with('<') ? Format::OnnxText
+                                                        : Format::Plait;
+}
 
 std::unique_ptr<llvm::MemoryBuffer> readInput(StringRef path) {
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(

@@ -13,6 +13,10 @@ struct LoadOptions : ImportOptions {
   std::shared_ptr<const Module> ops;
 };
 
+enum class Format : uint8_t { Onnx, OnnxText, Plait };
+/// By the name's extension, or else by the content.
+Format formatOf(const SourceFile &source);
+
 /// Reads a `.onnx`, `.onnxtxt` or `.plait` file, or the standard input for
 /// `-`. The module is not yet verified.
 std::unique_ptr<Module> loadModel(StringRef path, const LoadOptions &options);
