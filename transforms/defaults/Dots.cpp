@@ -92,6 +92,14 @@ void findExpansions(Nest &nest, const Block &sum, const Editor &editor) {
   nest.expanded = std::ssize(expansions);
 }
 
+bool sharesExpansions(const Nest &nest) {
+  return nest.expanded > 0 && nest.isContraction() &&
+         llvm::none_of(termsOf(nest), [&](const Operand &term) {
+           return isConstant(term) && nest.rowDim &&
+                  term.uses(nest.dims[*nest.rowDim]);
+         });
+}
+
 int64_t termsPerStep(const Nest &nest) {
   if (!nest.intrinsic || !nest.isContraction())
     return 1;

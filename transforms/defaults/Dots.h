@@ -16,6 +16,9 @@ void findIntrinsic(Nest &nest, const Block &sum, const Target &target);
 /// integers.
 void findExpansions(Nest &nest, const Block &sum, const Editor &editor);
 
+/// Whether the nest expands weights, and all rows of its tile use the same.
+bool sharesExpansions(const Nest &nest);
+
 /// How many terms of the reduction one step of the register tile adds. It is
 /// above 1 if the nest has an intrinsic, and its vector runs along the weights.
 int64_t termsPerStep(const Nest &nest);

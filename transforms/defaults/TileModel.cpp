@@ -98,7 +98,7 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
   if (termsPerStep(nest) > 1)
     return results + 2 * vectors + 4 <= registers;
   // The rows share the expanded weights, or the vectors the row's factors.
-  if (isContraction && nest.expanded > 0)
+  if (sharesExpansions(nest))
     return results + nest.expanded * (rows > 1 ? vectors : 1) + 3 <=
                registers &&
            vectors <= maxStreams;
@@ -115,7 +115,8 @@ double TileModel::tileCycles(double rows, double vectors, double steps) const {
   double loads = perElement * results + perVector * vectors + perRow * rows;
   // What varies by lane alone streams from the second-level cache.
   double streaming = isContraction ? 2 * vectors : 2 * streamed * results;
-  double shared = isContraction ? nest.expandCost * (results - vectors) : 0;
+  double shared =
+      sharesExpansions(nest) ? nest.expandCost * (results - vectors) : 0;
   double step = std::max({(nest.stepCost * results - shared) / 2, loads / 2,
                           streaming, steps > 2 * latency ? latency : 0});
   double finished = results;
