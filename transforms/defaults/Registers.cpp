@@ -16,6 +16,8 @@ using Source = Operand::Source;
 /// A reduce loop this short costs more in branches than in code.
 constexpr int64_t shortLoop = 4;
 constexpr int64_t streams = 4;
+/// How many bytes ahead weights that are expanded just once are asked for.
+constexpr int64_t streamLead = 8192;
 
 static bool isWeights(const Nest &nest, const Operand &operand) {
   return operand.role == Role::Term && operand.source == Source::Constant &&
@@ -47,8 +49,9 @@ void packWeights(Editor &editor, Nest &nest, const RegisterTile &tile) {
     if (operand.type.shape[across] == width)
       width = width < nest.lanes ? llvm::PowerOf2Ceil(width)
                                  : llvm::alignTo(width, nest.lanes);
-    // Weights that are read just once come faster as several distant streams.
-    if (!nest.rowDim && width % nest.lanes == 0 &&
+    // Weights that are read just once come faster as several distant streams,
+    // unless their panels are as short as those of quantized ones.
+    if (!nest.rowDim && nest.expanded == 0 && width % nest.lanes == 0 &&
         operand.type.bytes().constantTerm() > editor.target().l2Bytes)
       width /= std::gcd(width / nest.lanes, streams);
     bool hasPanels = !nest.dims[*nest.vectorDim].isReduce;
@@ -363,9 +366,10 @@ private:
     };
     auto [step, depth] = flattened(reduce);
     auto [visit, visits] = flattened(revisits);
+    bool isStream = visits == 1 && nest.expanded > 0;
     for (const Operand &operand : nest.operands) {
       if (operand.packed.empty() || reduce.empty() ||
-          (visits == 1 && tile.rows == 1))
+          (visits == 1 && tile.rows == 1 && !isStream))
         continue;
       const Type type = editor.kernel().findBuffer(operand.packed)->type;
       if (type.bytes().constantTerm() <= editor.target().l1Bytes)
@@ -386,6 +390,8 @@ private:
                         int64_t(llvm::alignTo(most, line)));
       Index ahead =
           depth * width + (visit * depth + step) * share - step * width;
+      if (isStream)
+        ahead = streamLead / bytesOf(type.dtype);
       for (int64_t offset = 0; offset < most; offset += line)
         editor.apply("prefetch",
                      {Editor::name(block), Editor::name(operand.packed),

@@ -17,8 +17,8 @@ constexpr int64_t maxRows = 14, maxVectors = 8, maxTaps = 20;
 /// Each row of a tile of dot products costs a broadcast, so wide tiles go
 /// first.
 constexpr int64_t maxDotRows = 8;
-/// Each vector of packed weights comes from memory as a stream of its own.
-constexpr int64_t maxStreams = 4;
+/// A step that expands weights is long, so a wider tile only adds code.
+constexpr int64_t maxExpandedVectors = 4;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
 /// A tail needs code of its own, so a tile without one wins a tie.
@@ -101,7 +101,7 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
   if (sharesExpansions(nest))
     return results + nest.expanded * (rows > 1 ? vectors : 1) + 3 <=
                registers &&
-           vectors <= maxStreams;
+           vectors <= maxExpandedVectors;
   // Dear steps need registers of their own, and have parallelism enough.
   return results + vectors + 3 <= registers &&
          rows * vectors * nest.stepCost <= (isContraction ? 64 : 16);
