@@ -115,6 +115,14 @@ ValueEmitter::Guarded ValueEmitter::load(const Access &access,
     return Guarded{fromMemory(memory.type.dtype, {unit, stored}), isZeroed};
   };
 
+  if (!isGuarded && memory.isTile &&
+      place.varying == Index::var(lane) * lanes &&
+      memory.type.elements() == lanes * lanes && lanes > 1)
+    if (auto column = (place.flat - place.varying).asConstant())
+      return loaded(loadColumn(unit, place.element, memory.base, lanes, *column,
+                               memory.tag),
+                    false);
+
   bool isUniform = place.varying == 0;
   llvm::Value *condition = isUniform ? holdsAnywhere(guard) : guard.uniform;
   llvm::Value *pointer = nullptr;

@@ -197,6 +197,28 @@ void LaneAccess::store(llvm::Value *value) const {
   Pattern(*this).store(value);
 }
 
+llvm::Value *loadColumn(Unit &unit, llvm::Type *element, llvm::Value *square,
+                        int lanes, int column, llvm::MDNode *tag) {
+  llvm::SmallVector<llvm::Value *, 16> rows;
+  for (int row = 0; row < lanes; ++row)
+    rows.push_back(loadFrom(
+        unit, FixedVectorType::get(element, lanes),
+        advance(unit, element, square, unit.builder.getInt64(row * lanes)),
+        nullptr, tag));
+  // Each round settles one bit: it keeps the elements whose position has that
+  // bit of the column, and lets the bit tell the two rows of a pair apart.
+  for (int bit = 1; bit < lanes; bit *= 2) {
+    Shuffle shuffle;
+    for (int lane = 0; lane < lanes; ++lane)
+      shuffle.push_back((lane & ~bit) + (column & bit) +
+                        (lane & bit ? lanes : 0));
+    for (int pair = 0; pair < lanes / (2 * bit); ++pair)
+      rows[pair] = unit.builder.CreateShuffleVector(
+          rows[2 * pair], rows[2 * pair + 1], shuffle);
+  }
+  return rows[0];
+}
+
 llvm::Value *gather(Unit &unit, llvm::Type *element, llvm::Value *pointers,
                     llvm::Value *mask, llvm::MDNode *tag) {
   llvm::Type *type = pointers->getType()->getWithNewType(element);

@@ -27,7 +27,12 @@ struct LaneAccess {
   void store(llvm::Value *value) const;
 };
 
-/// The same for lanes at any addresses.
+/// Loads a column of the matrix of `lanes` by `lanes` at `square`. The columns
+/// share their shuffles, of which all together take `lanes * log2(lanes)`.
+llvm::Value *loadColumn(Unit &unit, llvm::Type *element, llvm::Value *square,
+                        int lanes, int column, llvm::MDNode *tag);
+
+/// Loads or stores lanes at any addresses.
 llvm::Value *gather(Unit &unit, llvm::Type *element, llvm::Value *pointers,
                     llvm::Value *mask, llvm::MDNode *tag);
 void scatter(Unit &unit, llvm::Value *value, llvm::Value *pointers,

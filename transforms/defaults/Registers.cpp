@@ -1,6 +1,7 @@
 #include "transforms/defaults/Registers.h"
 
 #include "transforms/defaults/Dots.h"
+#include "transforms/defaults/Transposes.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
@@ -196,10 +197,16 @@ private:
   Anchors tileFinish() {
     bool isPlainMap = nest.reduction.empty() &&
                       llvm::none_of(nest.dims, std::mem_fn(&Dim::isWhole));
-    turned = isPlainMap ? findTurnedDim() : std::nullopt;
+    std::optional<size_t> square = squareDimOf(nest);
+    if (square && (loops[*square].empty() || loops[*nest.vectorDim].empty()))
+      square.reset();
+    turned = square ? square : isPlainMap ? findTurnedDim() : std::nullopt;
     std::string lanes =
         cut(nest.vectorDim, isPlainMap && !turned ? 0 : tile.width);
     std::string rows = tile.rows > 1 ? cut(nest.rowDim, tile.rows) : "";
+    if (square)
+      std::tie(loops[*square], rows) =
+          editor.split(nest.block, loops[*square], nest.lanes);
 
     std::vector<std::pair<int, size_t>> ranked;
     for (size_t dim = 0; dim < loops.size(); ++dim)
@@ -232,6 +239,8 @@ private:
       editor.unroll(nest.block, loop);
     if (!lanes.empty())
       vectorize(nest.block, lanes);
+    if (square)
+      loadSquares(editor, nest, loops[*square]);
     return anchors;
   }
 

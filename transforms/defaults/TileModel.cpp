@@ -1,6 +1,7 @@
 #include "transforms/defaults/TileModel.h"
 
 #include "transforms/defaults/Dots.h"
+#include "transforms/defaults/Transposes.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -21,6 +22,8 @@ constexpr int64_t maxDotRows = 8;
 constexpr int64_t maxExpandedVectors = 4;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
+/// Loading one vector of a square, and turning it.
+constexpr double squareSlots = 8;
 /// A tail needs code of its own, so a tile without one wins a tie.
 constexpr double tailPenalty = 1.004;
 
@@ -57,9 +60,12 @@ TileModel::TileModel(const Nest &nest, const Target &target,
           relaid.push_back(&operand);
       }
       slots =
-          slotsOf(operand, stride,
-                  std::min(nest.lanes,
-                           vector->extent.asConstant().value_or(INT64_MAX)));
+          stride != 1 && squareDimOf(nest, operand)
+              ? squareSlots
+              : slotsOf(
+                    operand, stride,
+                    std::min(nest.lanes,
+                             vector->extent.asConstant().value_or(INT64_MAX)));
     }
     if (operand.role != Role::Term) {
       // The copies of a selector share their loads.
@@ -140,6 +146,8 @@ double TileModel::cycles(const Extents &extents, int64_t rows,
                        ? llvm::divideCeil(extents[*nest.vectorDim], nest.lanes)
                        : 1;
   if (nest.reduction.empty()) {
+    if (std::optional<size_t> dim = squareDimOf(nest))
+      outer *= 1.0 * llvm::alignTo(extents[*dim], nest.lanes) / extents[*dim];
     return outer * (length * (nest.finishCost + finishSlots + 1) / 2 +
                     1.0 / nest.selectorCopies());
   }
