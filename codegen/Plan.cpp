@@ -57,6 +57,9 @@ public:
     plan.description.states = state.size();
     addInputs(order.inputs);
     addOutputs(order.outputs);
+    for (size_t fromEnd = 1; fromEnd <= state.size(); ++fromEnd)
+      keepIfAppended(*plan.inputs.end()[-fromEnd],
+                     order.outputs.end()[-fromEnd]);
     addRegion(plan.func->body);
     return std::move(plan);
   }
@@ -94,6 +97,29 @@ private:
     }
   }
 
+  /// State that only grows is to calls what a carried value is to steps.
+  void keepIfAppended(const Value &past, size_t result) {
+    const Region &body = plan.func->body;
+    const Value *present = body.results()[result];
+    if (!present->producer() || !present->producer()->is("append") ||
+        present->producer()->operand(0) != &past)
+      return;
+    plan.destinations[&body][result].kind = Storage::Kind::State;
+    plan.storage[present] = {Storage::Kind::Next, buffers};
+    plan.growing.insert(present);
+    buffers += 2;
+  }
+
+  void addAppend(const Node &node) {
+    Storage first = storageOf(node.operand(0)),
+            whole = storageOf(node.result());
+    storageOf(node.operand(1));
+    if (whole.kind == Storage::Kind::Next &&
+        first == Storage{Storage::Kind::Carried, whole.position})
+      plan.growing.insert(node.result());
+    checkOperator(node);
+  }
+
   void addRegion(const Region &region) {
     for (auto [result, destination] :
          llvm::zip(region.results(), plan.destinations[&region]))
@@ -105,6 +131,8 @@ private:
         addView(*node);
       else if (node->isControl())
         addControl(*node);
+      else if (node->is("append"))
+        addAppend(*node);
       else
         addCall(*node);
     }
@@ -189,6 +217,10 @@ private:
   void addView(const Node &node) {
     Storage storage = storageOf(node.operand(0));
     plan.storage[node.result()] = storage;
+    checkOperator(node);
+  }
+
+  void checkOperator(const Node &node) {
     check(kernelOf(node, module).requirements, placeOf(node), &node);
     checkType(node.result()->type, placeOf(node), &node);
   }

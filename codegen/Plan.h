@@ -4,6 +4,7 @@
 #include "ir/graph/Control.h"
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace plait {
 
@@ -23,6 +24,8 @@ struct Storage {
     Next,
     /// The place in a stack for what a step emits.
     Row,
+    /// An output that feeds an input, and stays in the buffer where it grew.
+    State,
   };
 
   Kind kind;
@@ -70,6 +73,8 @@ struct Plan {
   std::vector<PlannedCall> calls;
 
   llvm::DenseMap<const Value *, Storage> storage;
+  /// The results of `append` that may start where their first operand does.
+  llvm::DenseSet<const Value *> growing;
   std::vector<Tensor> weights;
   /// For each slot, the distinct sizes in bytes of its values.
   std::vector<std::vector<Index>> slots;

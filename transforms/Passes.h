@@ -27,6 +27,12 @@ void simplifyGraph(Module &module, const PassContext &context);
 /// the matrix products of the rows that the steps take from a tensor.
 void hoistInvariants(Module &module, const PassContext &context);
 
+/// Has a loop that concatenates to a carried value `append` to it instead, with
+/// the axis that grows stored first.
+void growCarriedInPlace(Module &module, const PassContext &context);
+/// The same for an input of the entry function that one of its outputs feeds.
+void growStateInPlace(Module &module, StringRef input, StringRef output);
+
 /// Makes convolutions channels-last, and pushes the transposes that this takes
 /// through the graph until they cancel.
 void chooseLayouts(Module &module, const PassContext &context);

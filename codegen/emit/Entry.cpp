@@ -126,20 +126,26 @@ private:
     if (!plan.slots.empty())
       arena = request("plait_arena", {context, slotOffsets.back()});
     for (auto [position, result] : llvm::enumerate(plan.outputs))
-      if (plan.isKnownAtEntry(result->type))
+      if (plan.isKnownAtEntry(result->type) &&
+          llvm::is_contained(plan.destinations.at(&plan.func->body),
+                             Storage{Kind::Output, position}))
         builder.CreateStore(requestOutput(position),
                             cellOf({Kind::Output, position}));
   }
 
-  llvm::Value *requestOutput(size_t position) {
-    const Type &type = plan.outputs[position]->type;
+  llvm::Value *shapeOf(const Type &type) {
     llvm::Value *shape =
         unit.addLocal(llvm::ArrayType::get(integer, type.rank() + 1), "shape");
     for (auto [axis, dimension] : llvm::enumerate(type.shape))
       builder.CreateStore(index(dimension).value,
                           offsetBy(shape, axis * sizeof(int64_t)));
-    return request("plait_result", {context, builder.getInt64(position), shape,
-                                    index(type.bytes()).value});
+    return shape;
+  }
+
+  llvm::Value *requestOutput(size_t position) {
+    const Type &type = plan.outputs[position]->type;
+    return request("plait_result", {context, builder.getInt64(position),
+                                    shapeOf(type), index(type.bytes()).value});
   }
 
   llvm::Value *requestBuffer(Num position, Num bytes, Num kept) {
@@ -206,6 +212,12 @@ private:
   }
 
   void copy(Storage from, Storage to, const Type &type) {
+    if (to.kind == Kind::State) {
+      unit.call("plait_keep_state", builder.getVoidTy(),
+                {context, builder.getInt64(to.position), shapeOf(type),
+                 addressOf(from)});
+      return;
+    }
     llvm::Value *target = obtain(to, type.bytes());
     builder.CreateMemMove(target, {}, addressOf(from), {},
                           index(type.bytes()).value);
@@ -232,11 +244,33 @@ private:
         emitLoop(Loop(*node));
       else if (node->is("bind"))
         emitBind(*node);
+      else if (node->is("append"))
+        emitAppend(*node);
     }
     for (auto [result, destination] :
          llvm::zip(region.results(), plan.destinations.lookup(&region)))
       if (plan.storage.at(result) != destination)
         copy(plan.storage.at(result), destination, result->type);
+  }
+
+  void emitAppend(const Node &node) {
+    Storage storage = plan.storage.at(node.result());
+    Index bytes = node.result()->type.bytes();
+    llvm::Value *first = addressOf(node.operand(0)), *whole = nullptr;
+    if (plan.growing.contains(node.result())) {
+      whole =
+          request("plait_extend", {context, builder.getInt64(storage.position),
+                                   first, index(bytes).value});
+      builder.CreateStore(whole, cellOf(storage));
+    } else {
+      whole = obtain(storage, bytes);
+    }
+    llvm::Value *before = index(node.operand(0)->type.bytes()).value;
+    unit.when(builder.CreateICmpNE(whole, first),
+              [&] { builder.CreateMemMove(whole, {}, first, {}, before); });
+    builder.CreateMemMove(advance(unit, builder.getInt8Ty(), whole, before), {},
+                          addressOf(node.operand(1)), {},
+                          index(node.operand(1)->type.bytes()).value);
   }
 
   void emitBind(const Node &node) {

@@ -15,6 +15,8 @@ enum { HugePageBytes = 2 << 20, MessageBytes = 2048 };
 
 typedef struct {
   plait_memory memory;
+  /* It is in `memory`, or else in a buffer. */
+  char *data;
   int64_t *shape;
 } Result;
 
@@ -250,7 +252,7 @@ static int startState(plait_context *context, const plait_port *port,
   }
   if (!reserve(&state->memory, bytes))
     return say(context, "cannot allocate the state %s", port->name);
-  memset(state->memory.data, 0, (size_t)bytes);
+  state->data = memset(state->memory.data, 0, (size_t)bytes);
   return 0;
 }
 
@@ -267,9 +269,8 @@ static int bindState(plait_context *context) {
     Result *state = &context->results[2 * output + (context->side ^ 1)];
     if (!context->hasState && startState(context, port, state))
       return 1;
-    context->allInputs[i] =
-        (plait_input){state->memory.data, (int32_t)port->dtype,
-                      (int32_t)port->rank, state->shape};
+    context->allInputs[i] = (plait_input){state->data, (int32_t)port->dtype,
+                                          (int32_t)port->rank, state->shape};
     if (bindInput(context, i))
       return say(context, "; it is the state of the last call, until a reset");
   }
@@ -355,6 +356,36 @@ char *plait_buffer(plait_context *context, int64_t index, int64_t bytes,
   return larger.data;
 }
 
+char *plait_extend(plait_context *context, int64_t index, const char *first,
+                   int64_t bytes) {
+  if (index + 1 >= context->bufferCount && !addBuffers(context, index + 2))
+    return refuseBytes(context, bytes);
+  plait_memory *pair = &context->buffers[index];
+  int side = pair[1].bytes > pair[0].bytes;
+  for (int i = 0; i < 2; ++i) {
+    if (!first || first != pair[i].data)
+      continue;
+    if (bytes <= pair[i].bytes)
+      return pair[i].data;
+    side = !i;
+  }
+  return reserve(&pair[side], bytes) ? pair[side].data
+                                     : refuseBytes(context, bytes);
+}
+
+static Result *shapeResult(plait_context *context, int64_t index,
+                           const int64_t *shape) {
+  Result *result = &context->results[2 * index + context->side];
+  for (int64_t axis = 0; axis < context->model->outputs[index].rank; ++axis)
+    result->shape[axis] = shape[axis];
+  return result;
+}
+
+void plait_keep_state(plait_context *context, int64_t index,
+                      const int64_t *shape, char *data) {
+  shapeResult(context, index, shape)->data = data;
+}
+
 char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
                    int64_t bytes) {
   const plait_port *port = &context->model->outputs[index];
@@ -362,9 +393,7 @@ char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
       index >= context->model->outputCount - context->model->stateCount;
   plait_output unseen = {0};
   plait_output *output = isState ? &unseen : &context->outputs[index];
-  Result *result = &context->results[2 * index + context->side];
-  for (int64_t axis = 0; axis < port->rank; ++axis)
-    result->shape[axis] = shape[axis];
+  Result *result = shapeResult(context, index, shape);
   output->dtype = (int32_t)port->dtype;
   output->rank = (int32_t)port->rank;
   output->shape = result->shape;
@@ -387,7 +416,7 @@ char *plait_result(plait_context *context, int64_t index, const int64_t *shape,
   if (!output->data)
     say(context, "cannot allocate %" PRId64 " bytes for output %s", bytes,
         port->name);
-  return output->data;
+  return result->data = output->data;
 }
 
 static bool reserveThreadScratch(plait_context *context, int64_t bytes) {

@@ -118,8 +118,16 @@ char *plait_arena(plait_context *, int64_t bytes);
 /* Makes room in one of any number of buffers, and keeps its first bytes. */
 char *plait_buffer(plait_context *, int64_t buffer, int64_t bytes,
                    int64_t keptBytes);
+/* Gives room for `bytes` in that buffer or the next: at `first`, if one of them
+   starts there and is large enough, and else in the other. */
+char *plait_extend(plait_context *, int64_t buffer, const char *first,
+                   int64_t bytes);
 char *plait_result(plait_context *, int64_t output, const int64_t *shape,
                    int64_t bytes);
+
+/* Has an output that is state stay at `data` until the next call. */
+void plait_keep_state(plait_context *, int64_t output, const int64_t *shape,
+                      char *data);
 
 /* Charges the time since the previous sample to a call, or to none if that is
    negative. */

@@ -102,10 +102,9 @@ static void defineExpand(Rule &rule) {
   }));
 }
 
-static void defineConcat(Rule &rule) {
+static void concatenate(Rule &rule, size_t axis) {
   DType dtype = rule.commonType();
   Shape shape = rule.operand(0).type.shape;
-  size_t axis = rule.axis("axis", shape.size());
   shape[axis] = 0;
   for (const Buffer &part : rule.operands()) {
     if (part.type.rank() != shape.size())
@@ -131,6 +130,20 @@ static void defineConcat(Rule &rule) {
     }
     return value.value_or(Expr::constant(dtype, 0));
   }));
+}
+
+static void defineConcat(Rule &rule) {
+  concatenate(rule, rule.axis("axis", rule.operand(0).type.rank()));
+}
+
+/// It gets no kernel. The entry function copies the parts, and leaves the first
+/// where it is if that is the state or the carried value which the result
+/// feeds.
+static void defineAppend(Rule &rule) {
+  if (rule.operand(0).type.rank() == 0)
+    rule.refuse("the operands must have a dimension, but the first is {0}",
+                rule.operand(0).type);
+  concatenate(rule, 0);
 }
 
 static void defineSlice(Rule &rule) {
@@ -235,6 +248,7 @@ std::vector<OpDef> movementOps() {
       {"transpose", Other, 1, 1, {{"permutation"}}, defineTranspose},
       {"expand", Permutable, 1, 1, {{"shape", PerAxis}}, defineExpand},
       {"concat", Permutable, 1, maxSelectChain, {{"axis", Axis}}, defineConcat},
+      {"append", Other, 2, 2, {}, defineAppend},
       {"slice", Permutable, 1, 1,
        {{"starts", PerAxis}, {"steps", PerAxis}, {"shape", PerAxis}},
        defineSlice},

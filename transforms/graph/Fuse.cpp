@@ -53,7 +53,8 @@ private:
   }
 
   FusionTraits classify(const Node &node) {
-    if (node.isControl() || (node.isCall() && !fusible.contains(node.callee)))
+    if (node.isControl() || node.is("append") ||
+        (node.isCall() && !fusible.contains(node.callee)))
       return {};
     Kernel kernel = kernelOf(node, module);
     kernel.location = node.location;
@@ -125,7 +126,7 @@ private:
 };
 
 bool needsKernel(const Node *node) {
-  return !node->isCall() && !node->isControl() && !isView(*node);
+  return !node->isCall() && !isBuiltIn(*node);
 }
 
 /// Whether `node` calls a kernel that fusion did not make for it: that of a

@@ -60,6 +60,10 @@ bool allEqual(const Node &node, StringRef attribute, int64_t expected) {
                       [&](const Index &item) { return item == expected; });
 }
 
+bool isBuiltIn(const Node &node) {
+  return isView(node) || node.isControl() || node.is("append");
+}
+
 bool isView(const Node &node) {
   return node.op && node.op->kind == OpDef::Kind::View;
 }

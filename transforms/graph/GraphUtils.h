@@ -26,6 +26,8 @@ std::vector<int64_t> intsAttribute(const Node &node, StringRef name);
 bool allEqual(const Node &node, StringRef attribute, int64_t expected);
 
 bool isView(const Node &node);
+/// Whether the entry function runs the node by itself, with no kernel.
+bool isBuiltIn(const Node &node);
 
 /// What `PassContext::choose` calls the node: its source, or else its result.
 StringRef siteOf(const Node &node);

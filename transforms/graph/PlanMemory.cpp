@@ -176,7 +176,7 @@ bool hasFinalPlan(const Module &module, const Func &func) {
   bool hasSlots = false;
   for (const Node *node : func.body.nestedNodes()) {
     const Kernel *kernel = module.findKernel(node->callee);
-    if (!isView(*node) && !node->isControl() &&
+    if (!isBuiltIn(*node) &&
         (!kernel || kernel->stage != Kernel::Stage::Lowered))
       return false;
     for (const Value *result : node->results())

@@ -81,6 +81,8 @@ void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
   steps.step("verify", [&] { verify(*module); });
   if (!given.state.empty())
     checkState(module->entry(), given.state);
+  for (const auto &[past, present] : given.state)
+    growStateInPlace(*module, past, present);
   if (targetsOf(given).size() > 1)
     loaded = copyModule(*module);
 }
