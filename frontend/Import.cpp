@@ -12,7 +12,7 @@
 
 namespace plait::frontend {
 
-/// Limits on functions, which can call themselves or grow exponentially.
+/// Functions can call themselves, or grow exponentially.
 static constexpr size_t maxCallDepth = 64;
 static constexpr size_t maxInlinedNodes = 1'000'000;
 
@@ -60,6 +60,7 @@ public:
         main(module.addFunc("main")), builder(module, main.body) {}
 
   void run(const ImportOptions &options) {
+    countInlined(model.graph.nodes.size());
     checkOperators(model, custom);
     keepsWeights = options.keepsWeights;
     Scope scope{.opset = model.opset};
@@ -255,9 +256,10 @@ private:
   void countInlined(size_t nodes) {
     inlinedNodes += nodes;
     if (inlinedNodes > maxInlinedNodes)
-      unsupported({},
-                  "the functions and subgraphs expand to more than {0} nodes",
-                  maxInlinedNodes);
+      unsupported(
+          {},
+          "with its functions and subgraphs, the model has more than {0} nodes",
+          maxInlinedNodes);
   }
 
   Vals inlineGraph(const OnnxGraph &graph, const Vals &inputs, Scope &outer) {

@@ -206,7 +206,7 @@ static void checkText(const std::shared_ptr<const SourceFile> &source) {
     else if (inString)
       offset += next == '\\';
     else if (next == '#')
-      offset = std::min(text.find('\n', offset), text.size());
+      offset = std::min(text.find_first_of("\n\r", offset), text.size());
     else if (StringRef(")]}").contains(next))
       --depth;
     else if (StringRef("([{").contains(next) && ++depth > maxTextNesting)
@@ -227,7 +227,13 @@ struct TextParser : onnx::OnnxParser {
 OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
                         StringRef folder) {
   checkText(source);
-  TextParser parser(source->text.c_str());
+  // The parser knows no byte order mark, and ends a comment only at a line
+  // feed. Each byte keeps its place, for the sake of messages.
+  std::string text = source->text;
+  if (text.starts_with("\xEF\xBB\xBF"))
+    text.replace(0, 3, "   ");
+  std::ranges::replace(text, '\r', '\n');
+  TextParser parser(text.c_str());
   onnx::ModelProto proto;
   std::string problem;
   try {

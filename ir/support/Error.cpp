@@ -71,7 +71,10 @@ static std::string excerpt(StringRef text, size_t offset) {
 
 static std::string render(const Location &location, StringRef message) {
   std::string text = location.isKnown() ? location.str() + ": " : "";
-  text += ("error: " + message).str();
+  text += "error: ";
+  llvm::ListSeparator newline("\n");
+  for (StringRef line : llvm::split(message, '\n'))
+    text += StringRef(newline).str() + printable(line);
   if (location.file)
     text += '\n' + excerpt(location.file->text, location.offset);
   return text;

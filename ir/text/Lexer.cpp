@@ -21,7 +21,7 @@ static size_t skipBlanksAndComments(StringRef text, size_t offset) {
     offset = skip(text, offset, llvm::isSpace);
     if (!text.substr(offset).starts_with("//"))
       return offset;
-    offset = std::min(text.find('\n', offset), text.size());
+    offset = std::min(text.find_first_of("\n\r", offset), text.size());
   }
 }
 

@@ -5,9 +5,10 @@
 namespace plait {
 namespace {
 
-/// Results beyond both limits are left to the running program.
+/// Results beyond the first size are left to the running program if they
+/// outgrow their operands by this factor, or by so many bytes.
 constexpr double maxFreeBytes = 16 << 20;
-constexpr double maxGrowth = 16;
+constexpr double maxGrowth = 16, maxAddedBytes = int64_t(2) << 30;
 
 bool isStatic(const Node &node) {
   bool result = llvm::all_of(node.results(), [](const Value *value) {
@@ -28,8 +29,9 @@ double totalBytes(ArrayRef<Value *> values) {
 }
 
 bool isWorthStoring(const Node &node) {
+  double given = totalBytes(node.operands());
   return totalBytes(node.results()) <=
-         std::max(maxFreeBytes, maxGrowth * totalBytes(node.operands()));
+         std::clamp(maxGrowth * given, maxFreeBytes, given + maxAddedBytes);
 }
 
 } // namespace

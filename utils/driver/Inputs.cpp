@@ -2,6 +2,7 @@
 
 #include "utils/driver/Load.h"
 #include "utils/driver/Npy.h"
+#include "utils/driver/Outputs.h"
 #include "utils/driver/Zip.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -62,7 +63,7 @@ std::vector<int64_t> concreteShape(const Port &input,
       fail({},
            "cannot make up input '{0}', which is {1}; give its size with "
            "--dim {2}=SIZE or --shape, or its value with --input",
-           input.name, typeOf(input), *symbol);
+           printable(input.name), typeOf(input), *symbol);
     shape.push_back(symbol ? sizes.dims.at(*symbol)
                            : std::get<int64_t>(dimension));
   }
@@ -78,13 +79,14 @@ void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names) {
     return;
   std::vector<std::string> known;
   for (const Port &input : inputs)
-    known.push_back(format("'{0}': {1}", input.name, typeOf(input)));
+    known.push_back(format("'{0}': {1}", printable(input.name), typeOf(input)));
   fail({}, "the model has no input '{0}'; it takes {1}", *names.begin(),
        known.empty() ? "none" : llvm::join(known, ", "));
 }
 
 void refuseMissingInput(const Port &input) {
-  fail({}, "input '{0}' is missing; expected {1}", input.name, typeOf(input));
+  fail({}, "input '{0}' is missing; expected {1}", printable(input.name),
+       typeOf(input));
 }
 
 Feeds readFeeds(ArrayRef<std::string> arguments) {

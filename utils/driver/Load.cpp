@@ -88,7 +88,9 @@ Format formatOf(const SourceFile &source) {
   if (extension == ".onnx" || source.text.starts_with('\x08'))
     return Format::Onnx;
   // ONNX's text starts with a comment or with a header in angle brackets.
-  StringRef text = StringRef(source.text).ltrim();
+  StringRef text = source.text;
+  text.consume_front("\xEF\xBB\xBF");
+  text = text.ltrim();
   return text.starts_with('#') || text.starts_with('<') ? Format::OnnxText
                                                         : Format::Plait;
 }
