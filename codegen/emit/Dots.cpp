@@ -4,6 +4,7 @@
 #include "codegen/emit/Values.h"
 #include "ir/scalar/Intrinsic.h"
 
+#include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
 namespace plait {
@@ -11,7 +12,7 @@ namespace {
 
 namespace ids = llvm::Intrinsic;
 
-/// The instructions for vectors of one width.
+/// The instructions of x86-64 for vectors of one width. NEON has the first.
 struct Instructions {
   unsigned lanes;
   /// What `pairs` needs. Empty holds everywhere.
@@ -33,9 +34,11 @@ constexpr Instructions instructionsByWidth[] = {
 };
 
 /// Reinterprets each operand as the vector that the instruction declares.
-Num call(ids::ID id, ArrayRef<Num> operands) {
+Num call(ids::ID id, ArrayRef<Num> operands,
+         ArrayRef<llvm::Type *> overloads = {}) {
   Num first = operands.front();
-  llvm::Function *callee = ids::getOrInsertDeclaration(&first.unit->module, id);
+  llvm::Function *callee =
+      ids::getOrInsertDeclaration(&first.unit->module, id, overloads);
   llvm::SmallVector<llvm::Value *, 3> arguments;
   for (auto [operand, parameter] : llvm::zip_equal(operands, callee->args()))
     arguments.push_back(
@@ -43,9 +46,42 @@ Num call(ids::ID id, ArrayRef<Num> operands) {
   return first.wrap(first.builder().CreateCall(callee, arguments));
 }
 
+/// The factors of bytes, as 16-bit numbers: the even ones, and then the odd.
+std::array<std::pair<Num, Num>, 2> widenBytes(Num left, Num right) {
+  auto *halves =
+      llvm::FixedVectorType::get(left.builder().getInt16Ty(), 2 * left.lanes());
+  left.value = left.builder().CreateBitCast(left.value, halves);
+  right.value = right.builder().CreateBitCast(right.value, halves);
+  return {{{left & 0xff, (right << 8) >> 8},
+           {left.binary(llvm::Instruction::LShr, 8), right >> 8}}};
+}
+
+Num addNeonProducts(const Intrinsic &intrinsic, Num sum, Num left, Num right) {
+  if (intrinsic.depth == 2)
+    return sum + ((left << 16) >> 16) * ((right << 16) >> 16) +
+           (left >> 16) * (right >> 16);
+  llvm::Type *types[] = {
+      sum.type(), llvm::FixedVectorType::get(sum.builder().getInt8Ty(), 16)};
+  if (sum.unit->has("i8mm"))
+    return call(ids::aarch64_neon_usdot, {sum, left, right}, types);
+  if (sum.unit->has("dotprod")) {
+    // `sdot` needs signs on both sides, so the left factors lose 128. All rows
+    // of a tile share what that takes from the sum.
+    Num signs = sum.like(int32_t(0x80808080));
+    return call(ids::aarch64_neon_sdot, {sum, left ^ signs, right}, types) -
+           call(ids::aarch64_neon_sdot, {sum.like(0), signs, right}, types);
+  }
+  for (auto [first, second] : widenBytes(left, right))
+    sum = sum + call(ids::aarch64_neon_saddlp, {first * second},
+                     {sum.type(), first.type()});
+  return sum;
+}
+
 Num addProducts(const Intrinsic &intrinsic, const Instructions &instructions,
                 Num sum, Num left, Num right) {
   const Unit &unit = *sum.unit;
+  if (unit.has("neon"))
+    return addNeonProducts(intrinsic, sum, left, right);
   if (intrinsic.limit != 0)
     return sum + call(instructions.pairs,
                       {call(instructions.bytePairs, {left, right}),
@@ -59,13 +95,9 @@ Num addProducts(const Intrinsic &intrinsic, const Instructions &instructions,
     return sum + call(instructions.pairs, {left, right});
 
   // `pmaddubsw` saturates, so the even and the odd bytes are widened instead.
-  auto *halves = llvm::FixedVectorType::get(sum.builder().getInt16Ty(),
-                                            2 * instructions.lanes);
-  left.value = sum.builder().CreateBitCast(left.value, halves);
-  right.value = sum.builder().CreateBitCast(right.value, halves);
-  return sum + call(instructions.pairs, {left & 0xff, (right << 8) >> 8}) +
-         call(instructions.pairs,
-              {left.binary(llvm::Instruction::LShr, 8), right >> 8});
+  for (auto [first, second] : widenBytes(left, right))
+    sum = sum + call(instructions.pairs, {first, second});
+  return sum;
 }
 
 } // namespace

@@ -10,6 +10,7 @@ import pytest
 from emulated import Emulated
 from onnx_nodes import Named, Node, assert_close, fixed, floats
 from random_graph import random_graph
+from test_quantized import extremes
 from test_random_graphs import compare
 
 import plait
@@ -64,6 +65,32 @@ def test_cpu_that_lacks_a_feature(architecture, cpus, machine, message, tmp_path
     with pytest.raises(RuntimeError, match=f"(?s)status 1: .*{message}"):
         library.run(PRODUCT.feeds)
     assert library.picked == ""
+
+
+@pytest.mark.parametrize("left", [np.uint8, np.int8])
+@pytest.mark.parametrize("right", [np.uint8, np.int8])
+def test_integer_products_on_aarch64(left, right, tmp_path):
+    a, b = extremes(left, 13, 256), extremes(right, 256, 70)
+    node = Node("MatMulInteger", Named("m.", a), fixed(b))
+    library = Emulated(node.model, tmp_path, "aarch64", None, cpu="generic,neoverse-n1,neoverse-v1")
+    for library.machine in ["cortex-a53", "cortex-a76", "max"]:
+        np.testing.assert_array_equal(library.run(node.feeds)[0], a.astype(int) @ b.astype(int))
+
+
+def test_short_products_on_aarch64(tmp_path):
+    a, b = extremes(np.int16, 4, 32) // 16, extremes(np.int16, 32, 8)
+    module = plait.parse("""
+    kernel @dot(A: i16[4, 32], B: i16[32, 8]) -> (Y: i32[4, 8]) {
+      block y(spatial i: 4, spatial j: 8, reduce k: 32) {
+        Y[i, j] = sum(i32(A[i, k]) * i32(B[k, j]))
+      }
+    }
+    func @main(%a: i16[4, 32], %b: i16[32, 8]) -> (y: i32[4, 8]) {
+      %y = call @dot(%a, %b)
+      return %y
+    }""")
+    library = Emulated(module, tmp_path, "aarch64", "cortex-a53", bind={"b": b})
+    np.testing.assert_array_equal(library.run({"a": a})[0], a.astype(np.int32) @ b.astype(np.int32))
 
 
 def test_several_cpus_in_this_process(tmp_path):

@@ -72,6 +72,9 @@ void findIntrinsic(Nest &nest, const Block &sum, const Target &target) {
   // and pairs that saturate share the addition.
   if (intrinsic->limit != 0)
     nest.stepCost = intrinsic->depth - 1;
+  else if (intrinsic->depth == 4 &&
+           StringRef(target.features).contains("dotprod"))
+    nest.stepCost = StringRef(target.features).contains("i8mm") ? 1 : 2;
   else
     nest.stepCost =
         StringRef(target.features).contains("vnni") ? 1 : intrinsic->depth;
