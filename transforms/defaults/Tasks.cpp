@@ -1,5 +1,6 @@
 #include "transforms/defaults/Tasks.h"
 
+#include "transforms/defaults/Dots.h"
 #include "transforms/defaults/TileModel.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -314,6 +315,11 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
         };
         task.cycles =
             isFixed ? cycles(scenarios.large) : scenarios.mean(cycles);
+        // Packed weights are a decoder's, whose calls mostly have one row.
+        if (sharesExpansions(root) &&
+            extentsOf(root, scenarios.small) != whole &&
+            (chunk == 0 || chunk * (threads - 1) >= whole[*root.vectorDim]))
+          task.cycles *= threads;
         options.push_back(task);
       }
     }
