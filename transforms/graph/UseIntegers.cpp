@@ -63,7 +63,6 @@ public:
                 : type.rank() != 2))
       return false;
     if (weights[isConv] != x.integers->type.shape[depthAxis()] / groups ||
-        (groups > 1 && missingDepth() != 0) ||
         (type.elements() / weights[channelAxis()]).constantTerm() > maxTerms)
       return false;
     auto isInSum = [&](size_t axis) { return isConv || axis == depthAxis(); };
@@ -98,7 +97,10 @@ private:
   /// The axis of `x` that is summed over, and that of `w` which is not.
   size_t depthAxis() const { return isConv ? 1 : x.integers->type.rank() - 1; }
   size_t channelAxis() const { return isConv ? 0 : 1; }
-  Index missingDepth() const { return -weights[isConv] % wordBytes; }
+  /// Padding at the end would lengthen only the last of several groups.
+  Index missingDepth() const {
+    return groups > 1 ? 0 : -weights[isConv] % wordBytes;
+  }
 
   /// Flipping the top bit moves the integers by 128, and so the zero point.
   void convert(Quantized &value, DType to) {
