@@ -115,6 +115,10 @@ static plait_context *create(const plait_model *model, int threads) {
     return NULL;
   if (!threads)
     threads = plait_allowed_cores();
+  /* A masked load does not map the page that it skips, and is slow until
+     something does. */
+  for (size_t offset = 0; offset < PlaitZeroBytes; offset += 4096)
+    (void)((volatile char *)plait_zeros)[offset];
   context->model = model;
   context->missingFeatures = model->features & ~plait_host_features();
   context->pool.threads = threads < PlaitMaxThreads ? threads : PlaitMaxThreads;
