@@ -91,12 +91,32 @@ def test_product_with_zero_points(left, right):
 
 
 @pytest.mark.parametrize(("left", "right"), TYPES)
-@pytest.mark.parametrize(("depth", "groups"), [(3, 1), (8, 2), (1, 4)])
+@pytest.mark.parametrize(("depth", "groups"), [(3, 1), (8, 2), (3, 2), (1, 16)])
 def test_convolution_pads_with_the_zero_point(left, right, depth, groups):
     x, w = anything(left, 1, depth * groups, 7, 6), anything(right, 16, depth, 3, 2)
     zeros = fixed(anything(left)), fixed(anything(right))
     window = {"pads": [1, 0, 2, 1], "strides": [2, 1], "group": groups}
     Node("ConvInteger", Named("..h.", x), fixed(w), *zeros, **window).check()
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_extremes_of_two_activations(cpu):
+    a, b = Named(".m.", extremes(np.uint8, 2, 19, 64)), extremes(np.int8, 2, 64, 40)
+    node = Node("MatMulInteger", a, b)
+    check(node.model, node.feeds, cpu=cpu)
+
+
+@pytest.mark.parametrize(("left", "right"), TYPES)
+@pytest.mark.parametrize("rows", [1, 33])
+def test_attention_scores(left, right, rows):
+    text = f"""g ({left.__name__}[2, 3, {rows}, 18] q, {right.__name__}[3, n, 18] k) => (y) {{
+      qf = DequantizeLinear(q, s, qz)
+      kf = DequantizeLinear(k, s, kz)
+      kt = Transpose <perm = [0, 2, 1]> (kf)
+      y = MatMul(qf, kt)
+    }}"""
+    model = model_of(text, s=steps(), qz=anything(left), kz=anything(right))
+    check(model, {"q": anything(left, 2, 3, rows, 18), "k": anything(right, 3, 21, 18)})
 
 
 def test_dynamic_quantization():

@@ -4,6 +4,9 @@
 
 namespace plait::defaults {
 
+/// How many rows must use a run-time matrix for interleaving it to pay.
+constexpr double reuseToInterleave = 16;
+
 static bool isConstant(const Operand &operand) {
   return operand.source == Operand::Source::Constant;
 }
@@ -31,40 +34,91 @@ static const Intrinsic *intrinsicFor(const Block &sum) {
   return nullptr;
 }
 
-void gatherTerms(Editor &editor, StringRef block, VarSet &settled) {
+/// Whether a run-time operand is laid out as packed weights are.
+static bool isInterleaved(const Nest &nest, const Operand &term,
+                          const Intrinsic &intrinsic) {
+  return term.source == Operand::Source::Scratch &&
+         !term.access.indices.empty() &&
+         term.access.indices.back() ==
+             Index::var(nest.dims.back().var) % intrinsic.depth;
+}
+
+/// The buffer of `read` if its layout is free, and otherwise a copy of it.
+static std::string ownBufferOf(Editor &editor, StringRef block,
+                               const Access &read) {
+  if (!editor.kernel().isInput(read.buffer))
+    return read.buffer;
+  Names copy = editor.apply("cache_read",
+                            {Editor::name(block), Editor::name(read.buffer)});
+  return editor.site(copy[0]).block->targets[0].buffer;
+}
+
+/// Lays out the operand that varies along the last dimension of the result as
+/// `[..., depth / 4, columns, 4]`, if enough rows use it. Returns whether so.
+static bool interleaveColumns(Editor &editor, const Block &sum,
+                              const Access &read, const Scenario &scenario,
+                              VarSet &settled) {
+  const Axis *columns = nullptr;
+  double rows = 1;
+  for (const Axis &axis : sum.axes) {
+    columns = axis.isReduce() ? columns : &axis;
+    rows *= Operand{read}.uses({axis.name}) ? 1 : scenario(axis.extent);
+  }
+  const Axis &depth = depthOf(sum);
+  auto along = Operand{read}.dimensionOf({depth.name});
+  auto across =
+      columns ? Operand{read}.dimensionOf({columns->name}) : std::nullopt;
+  if (!along || !across || along == across || !read.indices[*along].asVar() ||
+      rows < reuseToInterleave || editor.kernel().isOutput(read.buffer) ||
+      settled.contains(read.buffer))
+    return false;
+  std::string buffer = ownBufferOf(editor, sum.name, read);
+  std::vector<Index> dims = editor.dimensionsOf(buffer), map = dims;
+  llvm::erase(map, dims[*along]);
+  llvm::erase(map, dims[*across]);
+  int64_t terms = intrinsicFor(sum)->depth;
+  map.insert(map.end(),
+             {dims[*along] / terms, dims[*across], dims[*along] % terms});
+  editor.transformLayout(buffer, map);
+  settled.insert(buffer);
+  return true;
+}
+
+void gatherTerms(Editor &editor, StringRef block, const Scenario &scenario,
+                 VarSet &settled) {
   const Block sum = *editor.site(block).block;
   if (!intrinsicFor(sum))
     return;
   std::vector<Read> reads = readsOf(sum.values);
-  auto isWeights = [&](const Read &read) {
-    return editor.isConstant(read.access.buffer);
-  };
-  if (reads.size() != 2 || llvm::count_if(reads, isWeights) != 1)
+  if (reads.size() != 2 || reads[0].access.buffer == reads[1].access.buffer)
     return;
-  const Access &factors = llvm::find_if_not(reads, isWeights)->access;
-  std::string buffer = factors.buffer;
+  if (editor.isConstant(reads[0].access.buffer))
+    std::swap(reads[0], reads[1]);
+  const Access &factors = reads[0].access, &weights = reads[1].access;
   auto depth = Operand{factors}.dimensionOf({depthOf(sum).name});
-  if (!depth || editor.kernel().isOutput(buffer))
+  if (!depth || editor.isConstant(factors.buffer) ||
+      editor.kernel().isOutput(factors.buffer) ||
+      !(editor.isConstant(weights.buffer) ||
+        interleaveColumns(editor, sum, weights, scenario, settled)) ||
+      (editor.kernel().isInput(factors.buffer) &&
+       *depth + 1 == factors.indices.size()))
     return;
-  if (editor.kernel().isInput(buffer)) {
-    if (*depth + 1 == factors.indices.size())
-      return;
-    Names copy =
-        editor.apply("cache_read", {Editor::name(block), Editor::name(buffer)});
-    buffer = editor.site(copy[0]).block->targets[0].buffer;
-  }
+  std::string buffer = ownBufferOf(editor, block, factors);
   editor.moveLast(buffer, *depth);
   settled.insert(buffer);
 }
 
 void findIntrinsic(Nest &nest, const Block &sum, const Target &target) {
   const Intrinsic *intrinsic = intrinsicFor(sum);
+  auto isWeights = [&](const Operand &term) {
+    return isConstant(term) || isInterleaved(nest, term, *intrinsic);
+  };
   // Weights can be packed, and the other factors must be neighbours already.
-  if (!intrinsic || llvm::count_if(termsOf(nest), isConstant) != 1 ||
+  if (!intrinsic || llvm::count_if(termsOf(nest), isWeights) != 1 ||
       !llvm::all_of(termsOf(nest), [&](const Operand &term) {
         const Dim &depth = nest.dims.back();
         return isConstant(term) ? term.dimensionOf(depth).has_value()
-                                : term.stride(depth, 2) == 1;
+                                : isWeights(term) || term.stride(depth, 2) == 1;
       }))
     return;
   nest.intrinsic = intrinsic;
@@ -108,7 +162,8 @@ int64_t termsPerStep(const Nest &nest) {
     return 1;
   const Dim &vector = nest.dims[*nest.vectorDim];
   bool runsAlongWeights = llvm::all_of(termsOf(nest), [&](const Operand &term) {
-    return term.uses(vector) == isConstant(term);
+    return term.uses(vector) ==
+           (isConstant(term) || isInterleaved(nest, term, *nest.intrinsic));
   });
   return runsAlongWeights ? nest.intrinsic->depth : 1;
 }

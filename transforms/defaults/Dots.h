@@ -5,8 +5,9 @@
 namespace plait::defaults {
 
 /// If an intrinsic can take the reduction `block`, lays out the factors that
-/// are no weights along its last axis, and adds their buffer to `settled`.
-void gatherTerms(Editor &editor, StringRef block, VarSet &settled);
+/// are not constant for it, and adds their buffers to `settled`.
+void gatherTerms(Editor &editor, StringRef block, const Scenario &scenario,
+                 VarSet &settled);
 
 /// Notes in `nest` the intrinsic that can take the last axis of `sum`, if there
 /// is one, and what a step then costs.

@@ -308,7 +308,7 @@ std::vector<Nest> formNests(Editor &editor, const Scenario &scenario) {
   Names blocks = blocksOf(editor);
   for (const std::string &name : llvm::reverse(blocks)) {
     if (editor.site(name).block->reducer) {
-      gatherTerms(editor, name, settled);
+      gatherTerms(editor, name, scenario, settled);
       copyScatteredOperands(editor, name, scenario);
       if (!finished.contains(name))
         reductionOf[editor.apply("cache_write", {Editor::name(name)})[0]] =

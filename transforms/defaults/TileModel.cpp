@@ -18,8 +18,8 @@ constexpr int64_t maxRows = 14, maxVectors = 8, maxTaps = 20;
 /// Each row of a tile of dot products costs a broadcast, so wide tiles go
 /// first.
 constexpr int64_t maxDotRows = 8;
-/// A step that expands weights is long, so a wider tile only adds code.
-constexpr int64_t maxExpandedVectors = 4;
+/// A step that expands weights is long, so a larger tile only adds code.
+constexpr int64_t maxExpandedRows = 8, maxExpandedVectors = 4;
 /// Combining the lanes of a vector into one value.
 constexpr double horizontalCycles = 12;
 /// Loading one vector of a square, and turning it.
@@ -51,7 +51,8 @@ TileModel::TileModel(const Nest &nest, const Target &target,
     if (variesByLane) {
       std::optional<int64_t> stride = operand.stride(*vector, nest.lanes);
       bool isPacked =
-          operand.source == Source::Constant && operand.role == Role::Term;
+          operand.role == Role::Term &&
+          (operand.source == Source::Constant || termsPerStep(nest) > 1);
       bool isFree = operand.source == Source::Scratch && settled &&
                     !settled->contains(operand.access.buffer);
       if (stride != 1 && (isPacked || isFree) && operand.dimensionOf(*vector)) {
@@ -107,7 +108,7 @@ bool TileModel::fits(int64_t rows, int64_t vectors) const {
   if (sharesExpansions(nest))
     return results + nest.expanded * (rows > 1 ? vectors : 1) + 3 <=
                registers &&
-           vectors <= maxExpandedVectors;
+           vectors <= maxExpandedVectors && rows <= maxExpandedRows;
   // Dear steps need registers of their own, and have parallelism enough.
   return results + vectors + 3 <= registers &&
          rows * vectors * nest.stepCost <= (isContraction ? 64 : 16);

@@ -46,8 +46,8 @@ bool fitsPairs(const Value *weights) {
 ///
 ///   sum((x - a) * (w - b)) = sum(x * w) - a * sum(w - b) - b * sum(x)
 ///
-/// with `x` as `u8` and `w` as `i8`. The second term is usually constant, and
-/// the third zero.
+/// with `x` as `u8` and `w` as `i8`. With constant weights the second term is
+/// constant, and the third is usually zero.
 class Product {
 public:
   Product(const Node &node, Builder &builder, const Quantized &x,
@@ -58,20 +58,24 @@ public:
 
   bool hasIntegerForm() const {
     const Type &type = w.integers->type;
-    if (!type.staticShape() || type.elements() == 0 ||
-        (isConv ? node.attribute<std::string>("layout") != "channels_first"
-                : type.rank() != 2))
+    if (type.elements() == 0 ||
+        (isConv && (!type.staticShape() ||
+                    node.attribute<std::string>("layout") != "channels_first")))
       return false;
-    if (weights[isConv] != x.integers->type.shape[depthAxis()] / groups ||
-        (type.elements() / weights[channelAxis()]).constantTerm() > maxTerms)
+    const Index &depth = weights[weightDepthAxis()];
+    Index terms = isConv ? product(ArrayRef(weights).drop_front()) : depth;
+    if (depth != x.integers->type.shape[depthAxis()] / groups ||
+        terms.asConstant().value_or(INT64_MAX) > maxTerms)
       return false;
     auto isInSum = [&](size_t axis) { return isConv || axis == depthAxis(); };
-    auto isNoChannel = [&](size_t axis) { return axis != channelAxis(); };
+    auto isInWeightSum = [&](size_t axis) {
+      return llvm::is_contained(summedAxes(), axis);
+    };
     size_t rank = x.integers->type.rank();
     return isFixedAlong(x.zero, rank, isInSum) &&
            isFixedAlong(x.scale, rank, isInSum) &&
-           isFixedAlong(w.zero, weights.size(), isNoChannel) &&
-           isFixedAlong(w.scale, weights.size(), isNoChannel);
+           isFixedAlong(w.zero, weights.size(), isInWeightSum) &&
+           isFixedAlong(w.scale, weights.size(), isInWeightSum);
   }
 
   Value *build() {
@@ -81,8 +85,7 @@ public:
     if (x.zero)
       sums = op("sub", sums, op("mul", x.zero, totalsOfWeights()));
     if (w.zero)
-      sums = op("sub", sums,
-                op("mul", perChannel(w.zero), multiply(image, ones())));
+      sums = op("sub", sums, op("mul", perChannel(w.zero), totalsOf(image)));
     sums = builder.cast(sums, node.result()->type.dtype);
     Value *scale = w.scale ? perChannel(w.scale) : nullptr;
     if (x.scale)
@@ -94,12 +97,19 @@ private:
   Value *op(StringRef name, Value *lhs, Value *rhs) {
     return builder.op(name, {lhs, rhs});
   }
-  /// The axis of `x` that is summed over, and that of `w` which is not.
+  /// The axes of `x` and of `w` that are multiplied along each other.
   size_t depthAxis() const { return isConv ? 1 : x.integers->type.rank() - 1; }
-  size_t channelAxis() const { return isConv ? 0 : 1; }
+  size_t weightDepthAxis() const { return isConv ? 1 : weights.size() - 2; }
+  /// The axes of `w` that one sum runs over.
+  Shape summedAxes() const {
+    Shape axes = {weightDepthAxis()};
+    for (size_t axis = 2; isConv && axis < weights.size(); ++axis)
+      axes.emplace_back(axis);
+    return axes;
+  }
   /// Padding at the end would lengthen only the last of several groups.
   Index missingDepth() const {
-    return groups > 1 ? 0 : -weights[isConv] % wordBytes;
+    return groups > 1 ? 0 : -weights[weightDepthAxis()] % wordBytes;
   }
 
   /// Flipping the top bit moves the integers by 128, and so the zero point.
@@ -142,7 +152,7 @@ private:
   /// Zero weights fill the last word.
   Value *multiply(Value *image, Value *factors) {
     Shape before(weights.size(), 0), after = before;
-    after[isConv] = missingDepth();
+    after[weightDepthAxis()] = missingDepth();
     std::vector<Value *> operands = {
         image, pad(factors, builder.scalar(DType::I8, 0), before, after)};
     if (gainsFromPairs(target) && fitsPairs(factors))
@@ -166,20 +176,21 @@ private:
     Value *centered = builder.cast(w.integers, DType::I32);
     if (w.zero)
       centered = op("sub", centered, w.zero);
-    std::vector<int64_t> axes = identityPermutation(weights.size());
-    llvm::erase(axes, channelAxis());
-    return perChannel(builder.op("reduce", {centered},
-                                 {{"axes", Shape(axes.begin(), axes.end())}}));
+    return perChannel(
+        builder.op("reduce", {centered}, {{"axes", summedAxes()}}));
   }
 
-  /// The weights whose product is the sum of `x` for each result.
-  Value *ones() {
+  /// The sum of the factors from `image`, for each result.
+  Value *totalsOf(Value *image) {
+    if (!isConv)
+      return builder.op("reduce", {builder.cast(image, DType::I32)},
+                        {{"axes", Shape{depthAxis()}}});
     std::vector<int64_t> shape = *w.integers->type.staticShape();
     if (groups == 1)
-      shape[channelAxis()] = 1;
+      shape.front() = 1;
     Tensor tensor = Tensor::allocate(DType::I8, shape);
     std::memset(tensor.mutableData(), 1, tensor.bytes());
-    return builder.constant(tensor);
+    return multiply(image, builder.constant(tensor));
   }
 
   const Node &node;
@@ -203,8 +214,8 @@ bool rewriteProducts(Module &module, Func &func, const Target &target) {
     values.add(*node, builder);
     if (Value *integers = values.integersOf(*node))
       replaceResults(*node, integers);
-    if ((!node->is("conv") && !node->is("matmul")) ||
-        !constness.isConstant(node->operand(1)))
+    if (!node->is("matmul") &&
+        !(node->is("conv") && constness.isConstant(node->operand(1))))
       continue;
     const Quantized *x = values.find(node->operand(0));
     const Quantized *w = values.find(node->operand(1));
