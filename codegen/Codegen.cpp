@@ -2,6 +2,7 @@
 #include "codegen/emit/Emit.h"
 #include "codegen/emit/Unit.h"
 #include "ir/support/Parallel.h"
+#include "ir/text/Text.h"
 
 #include <mutex>
 
@@ -16,6 +17,15 @@ void print(const Module &module, const Target &target, Unit::Format format,
     emitKernel(unit, kernel);
   emitDescriptor(unit, plan, emitEntry(unit, plan));
   os << unit.finish(format);
+}
+
+std::string identityOf(const PlannedKernel &planned) {
+  std::string text = planned.symbol;
+  llvm::raw_string_ostream os(text);
+  for (const std::string &buffer : planned.overlapping)
+    os << quoted(buffer);
+  plait::print(*planned.kernel, os);
+  return text;
 }
 
 } // namespace
@@ -33,9 +43,15 @@ std::shared_ptr<const Program> generateCode(const Module &module,
       objects[position] = unit.finish(Unit::Format::Object);
       return;
     }
-    Unit unit(options.target, Unit::Effort::Full);
-    emitKernel(unit, plan.kernels[position]);
-    objects[position] = unit.finish(Unit::Format::Object);
+    const PlannedKernel &kernel = plan.kernels[position];
+    auto compile = [&] {
+      Unit unit(options.target, Unit::Effort::Full);
+      emitKernel(unit, kernel);
+      return unit.finish(Unit::Format::Object);
+    };
+    objects[position] = options.objectFor
+                            ? options.objectFor(identityOf(kernel), compile)
+                            : compile();
     std::lock_guard lock(progressMutex);
     if (options.progress)
       options.progress(++done, kernels);

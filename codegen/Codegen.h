@@ -48,6 +48,11 @@ struct CodegenOptions {
   /// Hears how many of the kernels are compiled, from one thread at a time.
   std::function<void(size_t done, size_t total)> progress;
   StateFeeds state;
+  /// If set, it may supply a kernel's object code in place of `compile`. For
+  /// one target, equal identities mean equal code. Any thread may call it.
+  std::function<std::string(StringRef identity,
+                            function_ref<std::string()> compile)>
+      objectFor;
 };
 
 /// Native code for the entry function of a lowered module, and its weights.

@@ -111,15 +111,28 @@ static Step parseStep(Lexer &lexer) {
   return step;
 }
 
-static Script parseScript(Lexer &lexer, const Location &location) {
+void parseVersion(Lexer &lexer, const Location &location) {
+  if (int64_t version = lexer.integer("a number"); version != textVersion)
+    unsupported(location,
+                "this text has format version {0}, but this plait reads {1}",
+                version, textVersion);
+}
+
+std::vector<Step> parseSteps(Lexer &lexer) {
+  std::vector<Step> steps;
+  lexer.expect("{");
+  while (!lexer.accept("}"))
+    steps.push_back(parseStep(lexer));
+  return steps;
+}
+
+Script parseScript(Lexer &lexer, const Location &location) {
   Script script{.location = location};
   script.isPattern = lexer.peek().kind == Token::Kind::String;
   script.target = script.isPattern
                       ? lexer.take().name()
                       : lexer.global("a pattern in quotes or a kernel");
-  lexer.expect("{");
-  while (!lexer.accept("}"))
-    script.steps.push_back(parseStep(lexer));
+  script.steps = parseSteps(lexer);
   return script;
 }
 
@@ -182,10 +195,7 @@ void ModuleParser::item() {
   } else if (lexer.accept("weights")) {
     weightsFile(location);
   } else if (lexer.accept("version")) {
-    if (int64_t version = lexer.integer("a number"); version != textVersion)
-      unsupported(location,
-                  "this text has format version {0}, but this plait reads {1}",
-                  version, textVersion);
+    parseVersion(lexer, location);
   } else {
     lexer.expected("'const', 'func', 'kernel', 'reducer' or 'schedule'");
   }

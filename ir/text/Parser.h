@@ -67,7 +67,12 @@ Attribute parseAttribute(Lexer &lexer, const Scope &scope);
 /// `from("node" Conv, ...)`, if it is there.
 std::vector<Location::Node> parseSourceNodes(Lexer &lexer);
 
+/// These start after the keyword, which is at `location`.
+void parseVersion(Lexer &lexer, const Location &location);
+Script parseScript(Lexer &lexer, const Location &location);
+
 /// These start after the item's name.
+std::vector<Step> parseSteps(Lexer &lexer);
 Reducer parseReducer(Lexer &lexer);
 Kernel parseKernel(Lexer &lexer, const llvm::StringMap<ReducerRef> &reducers);
 

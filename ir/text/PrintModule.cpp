@@ -235,9 +235,13 @@ static void printStepArgument(const Attribute &argument,
 void print(const Script &script, llvm::raw_ostream &os) {
   os << "schedule "
      << (script.isPattern ? quoted(script.target)
-                          : "@" + spelled(script.target))
-     << " {\n";
-  for (const Step &step : script.steps) {
+                          : "@" + spelled(script.target));
+  printSteps(script.steps, os);
+}
+
+void printSteps(ArrayRef<Step> steps, llvm::raw_ostream &os) {
+  os << " {\n";
+  for (const Step &step : steps) {
     os << "  ";
     llvm::interleaveComma(step.results, os,
                           [&](StringRef name) { os << spelled(name); });

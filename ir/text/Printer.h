@@ -31,6 +31,8 @@ void printKernel(const Kernel &kernel, const ReducerTable &table,
                  llvm::raw_ostream &os);
 /// ` from("node" Conv, ...)`, or nothing.
 void printSourceNodes(const Location &location, llvm::raw_ostream &os);
+/// The braces of a script, and what is between them.
+void printSteps(ArrayRef<Step> steps, llvm::raw_ostream &os);
 
 /// Large constants go to `weights`, or are elided if that is null.
 void printModule(const Module &module, WeightsWriter *weights,

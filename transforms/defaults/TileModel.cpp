@@ -214,6 +214,17 @@ std::vector<RegisterTile> TileModel::tiles(const Extents &extents,
   return result;
 }
 
+/// Counts from the innermost, so that a number means the same at every rank.
+static int64_t numberOf(std::optional<size_t> position, const Nest &nest) {
+  if (!position)
+    return 0;
+  bool isReduce = nest.dims[*position].isReduce;
+  return (isReduce ? 100 : 0) +
+         llvm::count_if(
+             llvm::drop_begin(nest.dims, *position),
+             [&](const Dim &dim) { return dim.isReduce == isReduce; });
+}
+
 void chooseTileDims(const Editor &editor, Nest &nest, const Scenario &scenario,
                     const VarSet &settled) {
   using Choice = std::optional<size_t>;
@@ -249,9 +260,9 @@ void chooseTileDims(const Editor &editor, Nest &nest, const Scenario &scenario,
   }
   llvm::sort(options);
   std::tie(std::ignore, nest.vectorDim, nest.rowDim) =
-      editor.choose(nest.name(), "dims", options, [](const auto &option) {
-        auto [cycles, vector, row] = option;
-        return Extents{int64_t(*vector + 1), int64_t(row ? *row + 1 : 0)};
+      editor.choose(nest.name(), "dims", options, [&](const auto &option) {
+        return Extents{numberOf(std::get<1>(option), nest),
+                       numberOf(std::get<2>(option), nest)};
       });
 }
 

@@ -36,11 +36,6 @@ double rate(double amount, double seconds) {
   return seconds > 0 ? amount / seconds / 1e9 : 0;
 }
 
-std::string duration(double seconds) {
-  return seconds < 1e-3 ? format("{0:f2} us", seconds * 1e6)
-                        : format("{0:f3} ms", seconds * 1e3);
-}
-
 void printRow(const CallProfile &call, double totalSeconds, size_t nameWidth,
               llvm::raw_ostream &os) {
   std::string row = format(
@@ -65,14 +60,24 @@ void printCall(const CallProfile &call, llvm::json::OStream &json) {
 
 } // namespace
 
-Measurement measure(const std::shared_ptr<const Executable> &executable,
-                    ArrayRef<Tensor> inputs, int threads, double seconds,
-                    bool profile) {
+std::string duration(double seconds) {
+  return seconds < 1e-3 ? format("{0:f2} us", seconds * 1e6)
+                        : format("{0:f3} ms", seconds * 1e3);
+}
+
+std::vector<plait_input> argumentsFor(ArrayRef<Tensor> inputs) {
   std::vector<plait_input> arguments;
   for (const Tensor &input : inputs)
     arguments.push_back({input.data(), static_cast<int32_t>(input.dtype()),
                          static_cast<int32_t>(input.shape().size()),
                          input.shape().data()});
+  return arguments;
+}
+
+Measurement measure(const std::shared_ptr<const Executable> &executable,
+                    ArrayRef<Tensor> inputs, int threads, double seconds,
+                    bool profile) {
+  std::vector<plait_input> arguments = argumentsFor(inputs);
   std::vector<plait_output> results(executable->outputs().size());
   Context context(executable, threads);
   auto run = [&] { context.run(arguments.data(), results.data()); };

@@ -59,6 +59,8 @@ std::string keyOf(const Compiler &compiler) {
   os << quoted(options.cpu);
   for (const auto &[past, present] : options.state)
     os << quoted(past) << quoted(present);
+  if (options.scheduleFile)
+    print(*options.scheduleFile, os);
   print(compiler.current(), os);
   for (const Value *value : compiler.current().constants())
     os << hashOf({static_cast<const char *>(value->constant->data()),

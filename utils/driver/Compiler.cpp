@@ -1,7 +1,6 @@
 #include "utils/driver/Compiler.h"
 
 #include "codegen/Executable.h"
-#include "ir/text/Text.h"
 #include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
 #include "utils/driver/Copy.h"
@@ -44,14 +43,15 @@ std::vector<Target> targetsOf(const CompileOptions &options) {
   return targets;
 }
 
-std::vector<Script> readScripts(StringRef path) {
-  std::unique_ptr<Module> file = parseModule(readSource(path));
-  if (!file->funcs().empty() || !file->kernels().empty())
-    fail({},
-         "'{0}' defines functions or kernels, but a schedule file holds "
-         "only 'schedule' scripts",
-         path);
-  return std::move(file->scripts);
+void warnUnlessSuited(const CompileOptions &options) {
+  const ScheduleFile &file = *options.scheduleFile;
+  std::vector<Target> targets = targetsOf(options);
+  if (llvm::none_of(targets, std::bind_front(suits, std::cref(file))))
+    llvm::errs() << format(
+        "warning: '{0}' was tuned for --cpu {1} --threads {2}, not --cpu {3} "
+        "--threads {4}, so what was tuned is left out\n",
+        options.schedule, spelled(file.tunedFor->cpu), file.tunedFor->threads,
+        targets.front().cpu, targets.front().threads);
 }
 
 } // namespace
@@ -76,8 +76,12 @@ const std::map<std::string, Stage> &namedStages() {
 
 void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
   steps.step("load", [&] { module = load(); });
-  if (!given.schedule.empty())
-    llvm::append_range(module->scripts, readScripts(given.schedule));
+  if (!given.schedule.empty()) {
+    given.scheduleFile = std::make_shared<const ScheduleFile>(
+        parseScheduleFile(readSource(given.schedule)));
+    llvm::append_range(module->scripts, given.scheduleFile->scripts);
+    warnUnlessSuited(given);
+  }
   steps.step("verify", [&] { verify(*module); });
   if (!given.state.empty())
     checkState(module->entry(), given.state);
@@ -85,12 +89,28 @@ void Compiler::start(function_ref<std::unique_ptr<Module>()> load) {
     growStateInPlace(*module, past, present);
   if (targetsOf(given).size() > 1)
     loaded = copyModule(*module);
+  aimAt(targetsOf(given).front());
+}
+
+void Compiler::aimAt(const Target &target) {
+  context = contextFor(given);
+  context.target = target;
+  follower.reset();
+  if (given.scheduleFile && suits(*given.scheduleFile, target))
+    follower.emplace(*given.scheduleFile, *module, context);
 }
 
 void Compiler::run(ArrayRef<const Pass *> pipeline) {
   for (; passesDone < pipeline.size(); ++passesDone) {
     const Pass &pass = *pipeline[passesDone];
+    if (follower && pass.run == applySchedules) {
+      follower->addScripts(*module);
+      if (context.defaultScripts)
+        *context.defaultScripts = module->scripts;
+    }
     steps.step(pass.name, [&] { pass.run(*module, context); });
+    if (follower && passesDone + 1 == pipelineTo(Stage::Lowered).size())
+      follower->checkPlan();
     if (pass.run == scheduleKernels)
       steps.step("verify", [&] { verify(*module); });
   }
@@ -101,14 +121,16 @@ const Module &Compiler::lowerTo(Stage stage) {
   return *module;
 }
 
-std::vector<Script> Compiler::schedules() {
+ScheduleFile Compiler::schedules() {
   std::vector<const Pass *> pipeline = pipelineTo(Stage::Scheduled);
   while (pipeline.back()->run != scheduleKernels)
     pipeline.pop_back();
-  std::vector<Script> scripts = module->scripts;
-  llvm::SaveAndRestore recording(context.defaultScripts, &scripts);
+  ScheduleFile file{.scripts = module->scripts};
+  if (follower)
+    file.plan = follower->plan();
+  llvm::SaveAndRestore recording(context.defaultScripts, &file.scripts);
   run(pipeline);
-  return scripts;
+  return file;
 }
 
 std::shared_ptr<const Program> Compiler::generateForTarget() {
@@ -125,8 +147,8 @@ std::shared_ptr<const Program> Compiler::generate() {
   std::vector<std::shared_ptr<const Program>> programs;
   for (const Target &next : targetsOf(given)) {
     if (!programs.empty()) {
-      context.target = next;
       module = copyModule(*loaded);
+      aimAt(next);
       passesDone = 0;
     }
     programs.push_back(generateForTarget());

@@ -2,6 +2,7 @@
 
 #include "codegen/Codegen.h"
 #include "transforms/Pass.h"
+#include "utils/driver/Follower.h"
 #include "utils/driver/Load.h"
 #include "utils/driver/Progress.h"
 
@@ -15,8 +16,11 @@ struct CompileOptions : LoadOptions {
   int threads = 0;
   /// As `targetsFor` takes them. Empty ones stand for the host.
   std::string cpu, triple;
-  /// The path of a file of `schedule` scripts, or nothing.
+  /// The path of a schedule file, or nothing.
   std::string schedule;
+  /// What `schedule` holds, once a compiler has read it. Its plan and hashed
+  /// scripts count by themselves too; its other scripts are then in the module.
+  std::shared_ptr<const ScheduleFile> scheduleFile;
   StateFeeds state;
   /// Forbids changes of algorithm.
   bool precise = false;
@@ -38,14 +42,15 @@ public:
   /// `source` is anything that `loadModel` takes.
   template <typename Source>
   Compiler(const Source &source, const CompileOptions &options)
-      : given(options), context(contextFor(options)) {
+      : given(options) {
     start([&] { return loadModel(source, options); });
   }
 
   /// The module at `stage`, or later if its source is already past that.
   const Module &lowerTo(Stage stage);
-  /// The scripts that schedule its kernels: the user's, then the defaults.
-  std::vector<Script> schedules();
+  /// The user's plan, and the scripts of its kernels: the user's, then the
+  /// defaults.
+  ScheduleFile schedules();
   /// Code for each CPU of the options. All but the first start from the source.
   std::shared_ptr<const Program> generate();
 
@@ -56,6 +61,8 @@ public:
 
 private:
   void start(function_ref<std::unique_ptr<Module>()> load);
+  /// Prepares to compile the loaded module for `target`.
+  void aimAt(const Target &target);
   /// Runs the passes of `pipeline` that have not run yet.
   void run(ArrayRef<const Pass *> pipeline);
   std::shared_ptr<const Program> generateForTarget();
@@ -66,6 +73,7 @@ private:
   std::unique_ptr<Module> module;
   /// The module as it was loaded, if several CPUs need it.
   std::unique_ptr<Module> loaded;
+  std::optional<Follower> follower;
   size_t passesDone = 0;
 };
 

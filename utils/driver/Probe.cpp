@@ -36,9 +36,11 @@ compileModule(const std::shared_ptr<const Module> &module,
 
 } // namespace
 
-Probe::Probe(StringRef path, const CompileOptions &given)
-    : options(given), original(copyModule(Compiler(path, given).current())),
-      module(copyModule(*original)) {
+Probe::Probe(StringRef path, const CompileOptions &given) : options(given) {
+  Compiler loaded(path, given);
+  original = copyModule(loaded.current());
+  scheduleFile = loaded.options().scheduleFile;
+  module = copyModule(*original);
   static_cast<LoadOptions &>(options) = {};
   options.schedule.clear();
   module->scripts.clear();
@@ -52,7 +54,9 @@ Probe::Probe(StringRef path, const CompileOptions &given)
 }
 
 std::shared_ptr<const Executable> Probe::compile() const {
-  return compileModule(original, options);
+  CompileOptions whole = options;
+  whole.scheduleFile = scheduleFile;
+  return compileModule(original, whole);
 }
 
 Probe::Values Probe::liveAt(size_t end) const {

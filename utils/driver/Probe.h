@@ -48,6 +48,8 @@ private:
   /// Without those that loading has applied.
   CompileOptions options;
   std::shared_ptr<const Module> original;
+  /// It applies to the whole model only.
+  std::shared_ptr<const ScheduleFile> scheduleFile;
   /// With one function, and no script, which would miss its kernel in a part.
   std::unique_ptr<Module> module;
   std::vector<Node *> nodes;

@@ -6,6 +6,7 @@
 #include "utils/python/Model.h"
 #include "utils/python/Options.h"
 #include "utils/python/Scripting.h"
+#include "utils/python/Tuning.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -143,6 +144,7 @@ NB_MODULE(_native, module) {
   bindExprs(module);
   bindScripting(module);
   bindCache(module);
+  bindTuning(module);
   module.attr("version") = PLAIT_VERSION;
   module.def("compile", compile, nb::arg().none(), nb::arg(), nb::arg().none());
   module.def("load", load, nb::arg().none(), nb::arg().none());

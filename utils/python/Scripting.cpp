@@ -50,7 +50,14 @@ ModuleHandle parse(nb::handle text, nb::handle name) {
 ModuleHandle readModel(nb::handle model, const nb::dict &keywords) {
   CompileOptions options = optionsFrom(keywords);
   auto load = [&](const auto &source) {
-    return ModuleHandle{copyModule(Compiler(source, options).current())};
+    Compiler compiler(source, options);
+    const ScheduleFile *file = compiler.options().scheduleFile.get();
+    if (file && (!file->plan.empty() || !file->hashed.empty()))
+      fail({},
+           "a module cannot hold the plan and the hashed scripts of '{0}'; "
+           "give the file to plait.compile",
+           options.schedule);
+    return ModuleHandle{copyModule(compiler.current())};
   };
   return std::visit(load, sourceFrom(model));
 }

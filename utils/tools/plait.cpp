@@ -6,6 +6,7 @@
 #include "utils/driver/Inspect.h"
 #include "utils/driver/Outputs.h"
 #include "utils/tools/Tool.h"
+#include "utils/tuner/Tuner.h"
 
 #include "llvm/Support/Path.h"
 
@@ -31,6 +32,8 @@ struct Options {
   bool json = false;
 
   CheckOptions check;
+  TuneOptions tune;
+  std::vector<std::string> shardFiles;
   bool dot = false;
 };
 
@@ -50,12 +53,8 @@ void printStage(Compiler &compiler, const std::string &stage,
                 llvm::raw_ostream &os) {
   if (namedStages().contains(stage))
     return print(compiler.lowerTo(namedStages().at(stage)), os);
-  if (stage == "schedule") {
-    llvm::ListSeparator separator("\n");
-    for (const Script &script : compiler.schedules())
-      print(script, os << separator);
-    return;
-  }
+  if (stage == "schedule")
+    return print(compiler.schedules(), os);
   const Module &module = compiler.lowerTo(Stage::Lowered);
   compiler.progress().step("generate-code", [&] {
     (stage == "llvm" ? printLlvm : printAssembly)(module, compiler.target(),
@@ -181,7 +180,7 @@ CLI::App &addCommand(CLI::App &app, const std::string &name,
   addCompileOptions(command, options.compile);
   command
       .add_option("--schedule", options.compile.schedule,
-                  "Apply this file's schedule scripts")
+                  "Apply this file's plan and schedule scripts")
       ->type_name("FILE");
   return command;
 }
@@ -272,6 +271,68 @@ void addCheck(CLI::App &app, Options &options) {
   });
 }
 
+void tuneCommand(Options &options) {
+  options.tune.feeds = readFeeds(options.inputs);
+  TuneResult result = tune(
+      [&] {
+        return std::make_unique<Compiler>(options.model, options.compile);
+      },
+      options.tune);
+  printTuning(result, llvm::outs());
+  llvm::outs().flush();
+  for (const std::string &candidate : result.dropped)
+    llvm::errs() << "warning: dropped " << candidate << "\n";
+}
+
+void addTune(CLI::App &app, Options &options) {
+  CLI::App &command = addCommand(
+      app, "tune", "Search for faster schedules, layouts and algorithms",
+      options);
+  TuneOptions &tune = options.tune;
+  command
+      .add_option("-o", tune.output,
+                  "The schedule file to write, or to go on from")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--budget", tune.budget, "Wall time in all (default: 60)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 1e9).description(""));
+  command
+      .add_option("--trials", tune.trials, "Also stop after this many trials")
+      ->type_name("N");
+  addInputOption(command, options);
+  addAssignments(command, "--at", "NAME=SIZE",
+                 "Measure at this size of a dimension, which stays symbolic",
+                 [&](const std::string &name, StringRef text) {
+                   return parseSize(text, tune.sizes[name]);
+                 });
+  auto takeShard = [&](const std::string &text) {
+    auto [shard, shards] = StringRef(text).split('/');
+    if (shard.getAsInteger(10, tune.shard) ||
+        shards.getAsInteger(10, tune.shards) ||
+        tune.shards < std::max<size_t>(tune.shard, 1))
+      throw CLI::ValidationError(
+          "--shard", format("expected I/N with I up to N, found '{0}'", text));
+  };
+  command
+      .add_option_function<std::string>("--shard", takeShard,
+                                        "Search one of N parts of the model")
+      ->type_name("I/N");
+  command.callback([&] { tuneCommand(options); });
+}
+
+void addMerge(CLI::App &app, Options &options) {
+  CLI::App &command = *app.add_subcommand(
+      "merge", "Join the files that shards of a search wrote");
+  command.add_option("FILES", options.shardFiles, "Files from 'plait tune'")
+      ->type_name("")
+      ->required();
+  command.add_option("-o", options.output, "The schedule file to write")
+      ->type_name("FILE");
+  command.callback(
+      [&] { mergeTunedFiles(options.shardFiles, options.output); });
+}
+
 void addInspect(CLI::App &app, Options &options) {
   CLI::App &command = addCommand(
       app, "inspect", "Show inputs, outputs, operators and cost", options);
@@ -291,6 +352,8 @@ int main(int argc, char **argv) {
   addBench(app, options);
   addCheck(app, options);
   addInspect(app, options);
+  addTune(app, options);
+  addMerge(app, options);
   // Parsing calls the chosen command.
   return runTool(app, argc, argv, [&] {
     if (app.get_subcommands().empty())

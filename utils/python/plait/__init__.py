@@ -29,13 +29,15 @@ from plait._session import (
     get_device,
     set_default_logger_severity,
 )
+from plait._tuning import TunedKernel, Tuning, merge, tune
 
 __all__ = [
     "Buffer", "Error", "ExecutionMode", "Expr", "FuncBuilder", "GraphOptimizationLevel",
     "InferenceSession", "KernelBuilder", "Model", "ModelMetadata", "Module", "NodeArg", "Options",
-    "Port", "RunOptions", "Schedule", "SessionOptions", "Tensor", "compile",
-    "disable_telemetry_events", "fn", "get_available_providers", "get_device", "ir", "load",
-    "parse", "passes", "primitives", "read", "set_default_logger_severity", "symbol",
+    "Port", "RunOptions", "Schedule", "SessionOptions", "Tensor", "TunedKernel", "Tuning",
+    "compile", "disable_telemetry_events", "fn", "get_available_providers", "get_device", "ir",
+    "load", "merge", "parse", "passes", "primitives", "read", "set_default_logger_severity",
+    "symbol", "tune",
 ]  # fmt: skip
 __version__ = _native.version
 

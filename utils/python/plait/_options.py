@@ -47,7 +47,7 @@ class ReadOptions(TypedDict, total=False):
         dims: Fixes named dimensions.
         bind: Makes inputs constants.
         ops: A file or module whose kernels and functions implement ONNX operators.
-        schedule: A file of `schedule` scripts to apply.
+        schedule: A file of `schedule` scripts to apply, or one that `plait.tune` wrote.
     """
 
     shapes: Mapping[str, Sequence[int]] | None
