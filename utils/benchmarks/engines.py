@@ -18,11 +18,11 @@ Feeds = dict[str, Array]
 Call = Callable[[], Sequence[Array]]
 
 
-def load_plait(path: Path, feeds: Feeds, threads: int) -> Call:
+def load_plait(path: Path, feeds: Feeds, threads: int, **options: Any) -> Call:
     import plait
 
     shapes = {name: array.shape for name, array in feeds.items()}
-    model = plait.compile(path, shapes=shapes, threads=threads)
+    model = plait.compile(path, shapes=shapes, threads=threads, **options)
     return lambda: model.run(feeds)
 
 
@@ -58,8 +58,8 @@ def load_openvino(path: Path, feeds: Feeds, threads: int) -> Call:
     return lambda: request.infer(feeds, share_inputs=True, share_outputs=True).to_tuple()
 
 
-def load_tvm(path: Path, feeds: Feeds, threads: int) -> Call:
-    """Compiles with TVM's default pipeline for the host, and with no tuning."""
+def import_into_tvm(path: Path, feeds: Feeds, threads: int) -> tuple[Any, Any]:
+    """Gives the module, and the host as a target."""
     os.environ["TVM_NUM_THREADS"] = str(threads)
     import onnx
     import tvm
@@ -69,7 +69,19 @@ def load_tvm(path: Path, feeds: Feeds, threads: int) -> Call:
     shapes = {name: list(array.shape) for name, array in feeds.items()}
     module = relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load(path), shapes))
     cpu = tvm.target.codegen.llvm_get_system_cpu()
-    target = tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": threads})
+    return module, tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": threads})
+
+
+def load_tvm(path: Path, feeds: Feeds, threads: int, records: Path | None = None) -> Call:
+    """Compiles with TVM's default pipeline, after the best of MetaSchedule's `records`, if any."""
+    module, target = import_into_tvm(path, feeds, threads)
+    import tvm
+    from tvm import relax
+
+    if records:
+        module = relax.get_pipeline(
+            "static_shape_tuning", total_trials=0, target=target, work_dir=str(records)
+        )(module)
     executable = tvm.compile(module, target, relax_pipeline=relax.get_default_pipeline(target))
     main = relax.VirtualMachine(executable, tvm.cpu())["main"]
     inputs = [tvm.runtime.tensor(array) for array in feeds.values()]
@@ -108,7 +120,8 @@ def load_iree(path: Path, feeds: Feeds, threads: int) -> Call:
 class Engine:
     title: str
     package: str
-    load: Callable[[Path, Feeds, int], Call]
+    # It takes the model, the inputs, the threads, and keywords of the engine's own.
+    load: Callable[..., Call]
 
 
 ENGINES = {

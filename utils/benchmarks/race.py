@@ -32,12 +32,14 @@ class EngineError(Exception):
     """Why an engine has no time for a model: a few words, and the details."""
 
 
-def serve(pipe: Connection, engine: str, path: Path, feeds: Feeds, threads: int) -> None:
+def serve(
+    pipe: Connection, engine: str, path: Path, feeds: Feeds, threads: int, options: dict[str, Any]
+) -> None:
     """Sends the outputs, and then the median time of the calls in each span that it receives."""
     # Signals to the group also reach a compiler that the engine starts.
     os.setpgid(0, 0)
     try:
-        call = ENGINES[engine].load(path, feeds, threads)
+        call = ENGINES[engine].load(path, feeds, threads, **options)
         pipe.send([np.array(output) for output in call()])
         while True:
             span = pipe.recv()
@@ -57,12 +59,16 @@ def serve(pipe: Connection, engine: str, path: Path, feeds: Feeds, threads: int)
 class Worker:
     """A process that holds one engine's form of a model, and runs only while it is asked."""
 
-    def __init__(self, engine: str, path: Path, feeds: Feeds, threads: int, limit: float) -> None:
+    def __init__(
+        self, engine: str, path: Path, feeds: Feeds, threads: int, limit: float, **options: Any
+    ) -> None:
         self.engine, self.limit = engine, limit
         self.times: list[float] = []
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(far_end, engine, path, feeds, threads))
+        self.process = context.Process(
+            target=serve, args=(far_end, engine, path, feeds, threads, options)
+        )
         self.process.start()
         far_end.close()
 
