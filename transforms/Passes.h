@@ -27,6 +27,9 @@ void simplifyGraph(Module &module, const PassContext &context);
 /// the matrix products of the rows that the steps take from a tensor.
 void hoistInvariants(Module &module, const PassContext &context);
 
+/// Makes one matrix product of those that share their left operand.
+void mergeProducts(Module &module, const PassContext &context);
+
 /// Has a loop that concatenates to a carried value `append` to it instead, with
 /// the axis that grows stored first.
 void growCarriedInPlace(Module &module, const PassContext &context);

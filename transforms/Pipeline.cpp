@@ -15,6 +15,8 @@ constexpr Pass passes[] = {
     {"simplify", "Apply identities and merge equal nodes", simplifyGraph},
     {"hoist-invariants", "Move and batch the work that loops repeat",
      hoistInvariants},
+    {"merge-products", "Multiply a value by all its weights at once",
+     mergeProducts},
     {"grow-in-place", "Append to the carried values that grow",
      growCarriedInPlace},
     {"choose-layouts", "Make convolutions channels-last", chooseLayouts},
@@ -39,8 +41,8 @@ constexpr Pass passes[] = {
 const std::vector<StringRef> pipeline[] = {
     // Stage::Graph
     {"inline-funcs", "fold", "use-integers", "keep-packed", "simplify",
-     "hoist-invariants", "grow-in-place", "choose-layouts", "choose-algorithms",
-     "fold", "simplify"},
+     "hoist-invariants", "merge-products", "grow-in-place", "choose-layouts",
+     "choose-algorithms", "fold", "simplify"},
     // Stage::Loops
     {"fuse"},
     // Stage::Scheduled

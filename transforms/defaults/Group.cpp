@@ -100,12 +100,12 @@ private:
           cycles * times <= negligibleCycles || isFirstPass(position))
         continue;
       excluded.insert(nest.block);
-      double made = scenarios.mean(
-          [&](const Scenario &at) { return pointsOf(extentsOf(nest, at)); });
-      double shared = times > suspectRecomputation
-                          ? nest.results().size() * made *
-                                editor.target().vectorBytes / nest.lanes
-                          : 0;
+      double shared = 0;
+      for (const Operand &operand : nest.operands)
+        if (operand.role == Operand::Role::Result &&
+            times > suspectRecomputation)
+          shared += scenarios.mean(
+              [&](const Scenario &at) { return at(operand.type.bytes()); });
       bool isCheaper = cyclesApart() + shared / sharingRate < best.cycles;
       if (editor.choose(nest.name(), "apart", {isCheaper, !isCheaper}))
         return true;

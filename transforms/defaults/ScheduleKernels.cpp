@@ -3,6 +3,7 @@
 // nest is cut for registers.
 
 #include "ir/support/Parallel.h"
+#include "ir/verify/Verifier.h"
 #include "transforms/Passes.h"
 #include "transforms/defaults/Group.h"
 #include "transforms/defaults/Stages.h"
@@ -75,6 +76,24 @@ static void scheduleEachBlock(Editor &editor, const Scenarios &scenarios) {
   }
 }
 
+static void takeSteps(Editor &editor, const Scenarios &scenarios,
+                      bool fusesNests) {
+  Kernel kernel = editor.kernel();
+  if (!fusesNests || !isBlockList(kernel) || !hasOneWriterEach(kernel) ||
+      llvm::any_of(sitesOf(kernel.body), hasEmptyAxis)) {
+    scheduleEachBlock(editor, scenarios);
+  } else if (!kernel.inputs.empty() &&
+             llvm::all_of(kernel.inputs, [&](const Buffer &input) {
+               return editor.isConstant(input.name);
+             })) {
+    scheduleConstantWork(editor);
+  } else {
+    std::vector<Nest> nests = formNests(editor, scenarios.large);
+    while (!nests.empty())
+      scheduleGroup(editor, nests, scenarios);
+  }
+}
+
 static std::vector<Step> scheduleKernel(Kernel &kernel,
                                         const std::vector<bool> &isConstant,
                                         const Scenarios &scenarios,
@@ -83,20 +102,25 @@ static std::vector<Step> scheduleKernel(Kernel &kernel,
   for (auto [input, flag] : llvm::zip(kernel.inputs, isConstant))
     if (flag)
       constants.insert(input.name);
-  Editor editor(kernel, constants, context);
-  if (!isBlockList(kernel) || !hasOneWriterEach(kernel) ||
-      llvm::any_of(sitesOf(kernel.body), hasEmptyAxis)) {
-    scheduleEachBlock(editor, scenarios);
-  } else if (!constants.empty() && constants.size() == kernel.inputs.size()) {
-    scheduleConstantWork(editor);
-  } else {
-    std::vector<Nest> nests = formNests(editor, scenarios.large);
-    while (!nests.empty())
-      scheduleGroup(editor, nests, scenarios);
+  // Proofs about intricate sizes are incomplete. Where one is missing, a
+  // schedule with simpler indices serves, which is tiled and parallel too.
+  Scenarios fixedTasks = scenarios;
+  fixedTasks.balancesTasks = false;
+  for (int attempt = 0;; ++attempt) {
+    Editor editor(kernel, constants, context);
+    try {
+      takeSteps(editor, attempt == 0 ? scenarios : fixedTasks,
+                /*fusesNests=*/attempt < 2);
+      verify(editor.kernel());
+    } catch (const Error &) {
+      if (attempt == 2 || context.verifyEach || kernel.symbols().empty())
+        throw;
+      continue;
+    }
+    kernel.body = editor.kernel().body;
+    kernel.stage = Kernel::Stage::Scheduled;
+    return editor.steps();
   }
-  kernel.body = editor.kernel().body;
-  kernel.stage = Kernel::Stage::Scheduled;
-  return editor.steps();
 }
 
 void scheduleKernels(Module &module, const PassContext &context) {

@@ -27,6 +27,8 @@ struct Scenarios {
   Scenario brief, small, large;
   /// The size of all weights of the model, which decides where they live.
   double weightBytes = 0;
+  /// Whether each call may work out the size of its tasks.
+  bool balancesTasks = true;
 };
 
 /// The scenarios of each kernel that a function calls. The first dimension of

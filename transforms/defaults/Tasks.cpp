@@ -295,7 +295,8 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
     return extentsOf(*nest, scenarios.small) ==
            extentsOf(*nest, scenarios.large);
   });
-  bool canBalance = llvm::none_of(nests, hasSymbolicStride);
+  bool canBalance =
+      scenarios.balancesTasks && llvm::none_of(nests, hasSymbolicStride);
   TaskModel model(nests, target, scenarios.weightBytes);
   std::vector<TaskTile> options;
   for (Extents sizes : bandsOf(root, whole, target.threads)) {

@@ -15,6 +15,8 @@
 namespace plait {
 namespace {
 
+constexpr size_t maxSliceUsers = 4;
+
 class Fuser {
 public:
   Fuser(Module &module, const PassContext &context)
@@ -25,6 +27,7 @@ public:
   }
 
   void run(Region &region) {
+    giveEachUserItsSlice(region);
     std::vector<Node *> nodes = region.nodes();
     std::vector<FusionTraits> traits;
     for (Node *node : nodes)
@@ -45,6 +48,33 @@ private:
     BoundKernel fused;
     const Kernel *callee;
   };
+
+  /// A dense slice costs only an address inside the kernel that reads it, so
+  /// several users need not share a copy.
+  void giveEachUserItsSlice(Region &region) {
+    std::vector<Node *> nodes = region.nodes();
+    for (Node *node : llvm::reverse(nodes)) {
+      if (!node->is("slice") || !allEqual(*node, "steps", 1) ||
+          constness.isConstant(*node))
+        continue;
+      std::vector<Node *> users = node->result()->users();
+      if (users.size() > maxSliceUsers ||
+          !llvm::all_of(users, [&](const Node *user) {
+            return user->parent() == &region && user->op && !isBuiltIn(*user);
+          }))
+        continue;
+      for (Node *user : llvm::drop_begin(users)) {
+        if (user == users.front())
+          continue;
+        Builder builder = builderAt(module, region, *node);
+        user->setOperand(
+            llvm::find(user->operands(), node->result()) -
+                user->operands().begin(),
+            cloneNode(builder, *node, node->operands(), node->attributes)
+                ->result());
+      }
+    }
+  }
 
   bool isScripted(const Kernel &kernel) const {
     return llvm::any_of(module.scripts, [&](const Script &script) {

@@ -1,11 +1,13 @@
 """Checks that ten times the steps of a loop take at most eleven times the time and memory.
 
-The loop is a recurrent cell that carries its state and emits it. Its memory is the peak that
-calls add to a process which has loaded the library and made a call of one step.
+The loop is a recurrent cell that emits its state, and also concatenates it to a carried history.
+A sample of either length runs the same number of steps, and the lengths take turns. The memory
+is the peak that calls add to a process which has loaded the library and made a call of one step.
 """
 
 import multiprocessing
 import re
+import statistics
 import sys
 import tempfile
 import timeit
@@ -22,19 +24,22 @@ SHORT, LONG, LIMIT = 1_000, 10_000, 11
 
 MODEL = f"""
 <ir_version: 10, opset_import: ["": 18]>
-cell (float[n, {WIDTH}] x, float[{WIDTH}, {WIDTH}] w, float[{WIDTH}] first)
-    => (float[n, {WIDTH}] states) {{
+cell (float[n, {WIDTH}] x, float[{WIDTH}, {WIDTH}] w, float[{WIDTH}] first, float[2, 0] none)
+    => (float[n, {WIDTH}] states, float[2, ?] history) {{
   length = Shape<end = 1>(x)
   steps = Squeeze(length)
-  last, states = Loop(steps, "", first) <
-    body = step (int64 i, bool go, float[{WIDTH}] h)
-        => (bool again, float[{WIDTH}] next, float[{WIDTH}] emitted) {{
+  last, history, states = Loop(steps, "", first, none) <
+    body = step (int64 i, bool go, float[{WIDTH}] h, float[2, ?] seen)
+        => (bool again, float[{WIDTH}] next, float[2, ?] longer, float[{WIDTH}] emitted) {{
       again = Identity(go)
       row = Gather(x, i)
       mixed = MatMul(h, w)
       sum = Add(mixed, row)
       next = Tanh(sum)
       emitted = Identity(next)
+      halves = Constant<value_ints = [2, -1]>()
+      column = Reshape(next, halves)
+      longer = Concat<axis = 1>(seen, column)
     }}>
 }}
 """
@@ -44,30 +49,49 @@ def resident_kib(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(library: Path, steps: int) -> tuple[float, int]:
-    """Gives the seconds of the fastest call, and the peak memory in KiB."""
-    model = plait.load(library)
-    x = np.random.default_rng(1).standard_normal((steps, WIDTH), np.float32)
-    model.run({"x": x[:1]})
+def feeds_for(steps: int) -> dict[str, Array]:
+    return {"x": np.random.default_rng(1).standard_normal((steps, WIDTH), np.float32)}
+
+
+def peak_kib(library: Path, steps: int) -> int:
+    model, feeds = plait.load(library), feeds_for(steps)
+    model.run(feeds_for(1))
     before = resident_kib("VmRSS")
-    seconds = min(timeit.repeat(lambda: model.run({"x": x}), number=1, repeat=30))
+    for _ in range(3):
+        model.run(feeds)
     # The kernel's record of the peak may lag, so the count is also taken with a result alive.
-    results = model.run({"x": x})
+    results = model.run(feeds)
     peak = max(resident_kib("VmHWM"), resident_kib("VmRSS"))
-    assert results[0].shape == x.shape
-    return seconds, peak - before
+    assert len(results[0]) == steps
+    return peak - before
+
+
+def seconds_per_call(library: Path) -> list[float]:
+    model = plait.load(library)
+
+    def sample(steps: int) -> float:
+        feeds, calls = feeds_for(steps), LONG // steps
+        model.run(feeds)
+        return timeit.timeit(lambda: model.run(feeds), number=calls) / calls
+
+    rounds = [(sample(SHORT), sample(LONG)) for _ in range(15)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> int:
     weights = np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32) / WIDTH
-    constants: dict[str, Array] = {"w": weights, "first": np.zeros(WIDTH, np.float32)}
+    constants: dict[str, Array] = {
+        "w": weights,
+        "first": np.zeros(WIDTH, np.float32),
+        "none": np.zeros((2, 0), np.float32),
+    }
     results = []
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "cell.so")
         plait.compile(onnx.parser.parse_model(MODEL), bind=constants).save(library)
-        for steps in (SHORT, LONG):
+        for steps, seconds in zip((SHORT, LONG), seconds_per_call(library), strict=True):
             with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
-                seconds, kib = fresh_process.apply(measure, (library, steps))
+                kib = fresh_process.apply(peak_kib, (library, steps))
             print(f"{steps} steps: {seconds * 1e3:.2f} ms, {kib} KiB")
             results.append((seconds, kib))
     time_ratio, memory_ratio = (long / short for short, long in zip(*results, strict=True))

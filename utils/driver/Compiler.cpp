@@ -111,7 +111,7 @@ void Compiler::run(ArrayRef<const Pass *> pipeline) {
     steps.step(pass.name, [&] { pass.run(*module, context); });
     if (follower && passesDone + 1 == pipelineTo(Stage::Lowered).size())
       follower->checkPlan();
-    if (pass.run == scheduleKernels)
+    if (pass.run == applySchedules)
       steps.step("verify", [&] { verify(*module); });
   }
 }
