@@ -148,6 +148,103 @@ static void convertQLinearConv(NodeView &node) {
                    node.input(4).alignAt(1, sums.rank()));
 }
 
+/// The input at `position`, by the scale and the zero point that follow it.
+static Val dequantizedInput(NodeView &node, size_t position) {
+  std::optional<Val> zero;
+  if (node.optionalInput(position + 2))
+    zero = node.scalarInput(position + 2);
+  Val scale = node.scalarInput(position + 1);
+  return centered(node.input(position), zero).cast(scale.dtype()) * scale;
+}
+
+/// Quantizes `y` by the scale at `position` and the zero point that follows it.
+/// Without a zero point, the result has the type of the first input.
+static void yieldQuantized(NodeView &node, Val y, size_t position) {
+  std::optional<Val> zero;
+  if (node.optionalInput(position + 1))
+    zero = node.scalarInput(position + 1);
+  node.yield(quantize(y / node.scalarInput(position), zero,
+                      zero.value_or(node.input(0)).dtype()));
+}
+
+/// A standard operator whose `count` operands and result are quantized.
+static Convert quantized(StringRef type, size_t count,
+                         std::vector<StringRef> attributes = {}) {
+  return [=](NodeView &node) {
+    Vals operands;
+    for (size_t operand = 0; operand < count; ++operand)
+      operands.emplace_back(dequantizedInput(node, 3 * operand));
+    yieldQuantized(node,
+                   node.standard(type, operands, node.forward(attributes)),
+                   3 * count);
+  };
+}
+
+static Convert quantizedPool(StringRef type,
+                             std::vector<StringRef> attributes = {}) {
+  return [=](NodeView &node) {
+    size_t rank = node.input(0, 3).rank();
+    size_t channels = node.flag("channels_last") ? rank - 1 : 1;
+    Val x = dequantizedInput(node, 0).moveAxis(channels, 1);
+    Val y = node.standard(type, {x}, node.forward(attributes));
+    yieldQuantized(node, y.moveAxis(1, channels), 3);
+  };
+}
+
+static void convertQLinearSoftmax(NodeView &node) {
+  Val x = dequantizedInput(node, 0);
+  size_t axis = resolveAxis(node.integer("axis", -1), x.rank());
+  // Before operator set 13, the axis stands for all from there on.
+  Shape shape = x.shape();
+  if (node.integer("opset") < 13) {
+    shape[axis] = product(ArrayRef(x.shape()).drop_front(axis));
+    shape.resize(axis + 1);
+  }
+  Val y = x.reshape(shape).op("softmax", {}, {{"axis", Index(axis)}});
+  yieldQuantized(node, y.reshape(x.shape()), 3);
+}
+
+static void convertQLinearConcat(NodeView &node) {
+  Vals parts = {dequantizedInput(node, 2)};
+  for (size_t position = 5; position < node.inputCount(); position += 3)
+    parts.emplace_back(dequantizedInput(node, position));
+  yieldQuantized(node, node.standard("Concat", parts, node.forward({"axis"})),
+                 0);
+}
+
+static void convertQLinearWhere(NodeView &node) {
+  yieldQuantized(
+      node,
+      node.standard("Where", {node.input(0), dequantizedInput(node, 1),
+                              dequantizedInput(node, 4)}),
+      7);
+}
+
+static void convertQGemm(NodeView &node) {
+  auto matrix = [&](size_t position, StringRef flag) {
+    Val x = node.inputOfRank(position, 2);
+    return centered(node.flag(flag) ? x.transpose({1, 0}) : x,
+                    node.optionalInput(position + 2));
+  };
+  Val sums =
+      node.standard("MatMul", {matrix(0, "transA"), matrix(3, "transB")});
+  if (std::optional<Val> bias = node.optionalInput(6))
+    sums = sums + *bias;
+  Val step = node.scalarInput(1) * node.input(4) * node.real("alpha", 1);
+  Val y = sums.cast(step.dtype()) * step;
+  if (node.optionalInput(7))
+    return yieldQuantized(node, y, 7);
+  node.yield(y);
+}
+
+static void convertMatMulIntegerToFloat(NodeView &node) {
+  Val step = perRow(node.input(2))->widen() * node.input(3).widen();
+  Val y = multiplyIntegers(node, 0, 4, 1, 5).cast(step.dtype()) * step;
+  y = y.cast(node.input(2).dtype());
+  std::optional<Val> bias = node.optionalInput(6);
+  node.yield(bias ? y + *bias : y);
+}
+
 static int64_t fieldBits(NodeView &node) {
   int64_t bits = node.integer("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8)
@@ -242,7 +339,23 @@ std::vector<Converter> quantizationConverters() {
       {"com.microsoft.DequantizeLinear", 1, convertDequantizeLinear, Handled},
       {"com.microsoft.GatherBlockQuantized", 1, convertGatherBlockQuantized,
        Handled},
+      {"com.microsoft.MatMulIntegerToFloat", 1, convertMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", 1, convertMatMulNBits},
+      {"com.microsoft.QGemm", 1, convertQGemm},
+      {"com.microsoft.QLinearAdd", 1, quantized("Add", 2)},
+      {"com.microsoft.QLinearAveragePool", 1,
+       quantizedPool("AveragePool",
+                     {"auto_pad", "ceil_mode", "count_include_pad",
+                      "kernel_shape", "pads", "strides"})},
+      {"com.microsoft.QLinearConcat", 1, convertQLinearConcat},
+      {"com.microsoft.QLinearGlobalAveragePool", 1,
+       quantizedPool("GlobalAveragePool")},
+      {"com.microsoft.QLinearLeakyRelu", 1,
+       quantized("LeakyRelu", 1, {"alpha"})},
+      {"com.microsoft.QLinearMul", 1, quantized("Mul", 2)},
+      {"com.microsoft.QLinearSigmoid", 1, quantized("Sigmoid", 1)},
+      {"com.microsoft.QLinearSoftmax", 1, convertQLinearSoftmax},
+      {"com.microsoft.QLinearWhere", 1, convertQLinearWhere},
       {"com.microsoft.QuantizeLinear", 1, convertQuantizeLinear, Handled},
   };
 }

@@ -1,11 +1,12 @@
 """Quantized models against the ONNX reference, on each instruction set that the host has."""
 
 import itertools
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_nodes import Named, Node, assert_close, between, fixed, floats, parse, random
 
@@ -125,6 +126,64 @@ def test_dynamic_quantization():
       y = MatMulInteger(q, w, zero)
     }"""
     check(model_of(text, w=anything(np.int8, 24, 33)), {"x": floats(7, 24)})
+
+
+SCALE, ZERO = np.float32(1 / 16), np.uint8(100)
+GRID = fixed(SCALE), fixed(ZERO)
+
+
+def on_bytes(op, function, *shapes, **attributes):
+    """An operator of ONNX Runtime whose operands and result all have the same parameters."""
+    operands = [anything(np.uint8, *shape) for shape in shapes]
+    inputs = [part for operand in operands for part in (operand, *GRID)]
+    inputs = [*GRID, *inputs] if op == "Concat" else [*inputs, *GRID]
+    if op == "Where":
+        inputs.insert(0, np.array([True, False, True]))
+    y = function(*((operand - np.float32(ZERO)) * SCALE for operand in operands))
+    expected = np.clip(np.rint(y / SCALE) + ZERO, 0, 255).astype(np.uint8)
+    return Node(f"com.microsoft.QLinear{op}", *inputs, expect=lambda *_: expected, **attributes)
+
+
+def softmax(x, axes):
+    return np.exp(x) / np.exp(x).sum(axes, keepdims=True)
+
+
+def scaled_product(a, a_scale, a_zero, b, b_scale, b_zero, bias=0):
+    sums = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero) + bias
+    return (sums * a_scale * b_scale).astype(np.float32)
+
+
+# fmt: off
+OPERATORS = [
+    on_bytes("Add", np.add, (4, 9), (9,)),
+    on_bytes("Mul", np.multiply, (4, 9), (4, 1)),
+    on_bytes("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), (40,)),
+    on_bytes("LeakyRelu", lambda x: np.maximum(x, x / 4), (40,), alpha=0.25),
+    on_bytes("Concat", lambda *parts: np.hstack(parts), (2, 3), (2, 5), axis=1),
+    on_bytes("Where", lambda x, y: np.where([True, False, True], x, y), (2, 3), (3,)),
+    on_bytes("GlobalAveragePool", lambda x: x.mean((1, 2), keepdims=True), (1, 4, 4, 5),
+             channels_last=1),
+    on_bytes("AveragePool", lambda x: x.reshape(1, 3, 4, 2).mean(3), (1, 3, 8), kernel_shape=[2],
+             strides=[2]),
+    Node("com.microsoft.QGemm", anything(np.uint8, 3, 10), *GRID, fixed(anything(np.int8, 6, 10)),
+         fixed(steps(6)), fixed(anything(np.int8, 6)), between(-99, 99, 6, dtype=np.int32),
+         transB=1, alpha=2.0,
+         expect=lambda a, s, z, b, *rest: 2 * scaled_product(a, s, z, b.T, *rest)),
+    Node("com.microsoft.MatMulIntegerToFloat", anything(np.uint8, 3, 10),
+         fixed(anything(np.int8, 10, 6)), steps(), steps(6), anything(np.uint8),
+         anything(np.int8, 6), floats(6),
+         expect=lambda a, b, s, t, y, z, bias: scaled_product(a, s, y, b, t, z) + bias),
+]
+# fmt: on
+for version, axes in [(12, (1, 2)), (13, 1)]:
+    node = on_bytes("Softmax", partial(softmax, axes=axes), (2, 3, 4), axis=1)
+    node.model.graph.node[0].attribute.append(helper.make_attribute("opset", version))
+    OPERATORS.append(node)
+
+
+@pytest.mark.parametrize("node", OPERATORS, ids=repr)
+def test_operators_of_onnx_runtime(node):
+    node.check()
 
 
 RESIDUAL = """g (float[1, 8, 6, 6] x) => (y) {
