@@ -1,7 +1,8 @@
 """Quantizes a float model with ONNX Runtime's own tools, for timing beside it.
 
-Both folders hold model.onnx and test_data_set_N/{input,output}_M.pb. The inputs of the source
-calibrate the model, and the new outputs are what ONNX Runtime computes from them.
+The target is a folder with model.onnx and test_data_set_N/{input,output}_M.pb, whose outputs are
+ONNX Runtime's. The source is such a folder, whose inputs calibrate the model, or an ONNX file, for
+which the inputs are random.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import onnxruntime
 from engines import Feeds
 from onnx import numpy_helper
 from onnxruntime import quantization
+from race import make_feeds
 
 
 class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -47,6 +49,7 @@ def weights(bits: int, source: Path, target: Path, _: list[Feeds]) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     quantizer = MatMulNBitsQuantizer(onnx.load(source), bits, block_size=32, is_symmetric=True)
+    quantizer.model.replace_gemm_with_matmul()
     quantizer.process()
     onnx.save(quantizer.model.model, target)
 
@@ -84,14 +87,20 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     args = parser.parse_args()
-    samples = [read_inputs(folder) for folder in sorted(args.source.glob("test_data_set_*"))]
+    if args.source.is_file():
+        source, samples = args.source, [make_feeds(args.source)]
+    else:
+        source = args.source / "model.onnx"
+        samples = [read_inputs(folder) for folder in sorted(args.source.glob("test_data_set_*"))]
     if not samples:
-        parser.error(f"{args.source} holds no test_data_set_N")
-    if args.target.resolve() == args.source.resolve():
+        parser.error(f"{args.source} is neither a file nor a folder with test_data_set_N")
+    target = args.target / "model.onnx"
+    if target.resolve() == source.resolve():
         parser.error("the target would overwrite the source")
     logging.disable(logging.WARNING)
+    onnxruntime.set_default_logger_severity(3)
     args.target.mkdir(parents=True, exist_ok=True)
-    METHODS[args.method](args.source / "model.onnx", args.target / "model.onnx", samples)
+    METHODS[args.method](source, target, samples)
     record(args.target, samples)
 
 

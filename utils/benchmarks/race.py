@@ -142,7 +142,7 @@ def race(path: Path, engines: list[str], options: argparse.Namespace) -> report.
                 with watching(worker):
                     outputs = worker.receive()
                     references = references or outputs
-                    if (error := relative_error(outputs, references)) > TOLERANCE:
+                    if (error := relative_error(outputs, references)) > options.tolerance:
                         raise EngineError("wrong", f"it is off by {error:.1e}")
                 if worker not in workers:
                     break
@@ -195,6 +195,7 @@ def parse_options() -> argparse.Namespace:
     add("--output", type=Path, default=Path(), help="the folder for the table and the chart")
     add("--span", type=positive, default=300, help="milliseconds in a turn (default: %(default)s)")
     add("--limit", type=positive, default=300, help="seconds for a compile (default: %(default)s)")
+    add("--tolerance", type=float, default=TOLERANCE, help="for results (default: %(default)s)")
     options = parser.parse_args()
     for file in options.files:
         try:
