@@ -108,6 +108,17 @@ std::optional<Description> Description::decode(StringRef bytes) {
   return description;
 }
 
+Port portOf(StringRef name, const Type &type) {
+  Port port{name.str(), type.dtype, {}};
+  for (const Index &dimension : type.shape) {
+    if (std::optional<int64_t> size = dimension.asConstant())
+      port.shape.emplace_back(*size);
+    else
+      port.shape.emplace_back(dimension.str());
+  }
+  return port;
+}
+
 std::string typeOf(const Port &port) {
   std::vector<std::string> dimensions;
   dimensions.reserve(port.shape.size());

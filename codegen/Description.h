@@ -17,6 +17,7 @@ struct Description {
   static std::optional<Description> decode(StringRef bytes);
 };
 
+Port portOf(StringRef name, const Type &type);
 /// `f32[n, 4]`.
 std::string typeOf(const Port &port);
 

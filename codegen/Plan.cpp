@@ -10,17 +10,6 @@
 namespace plait {
 namespace {
 
-Port portOf(StringRef name, const Type &type) {
-  Port port{name.str(), type.dtype, {}};
-  for (const Index &dimension : type.shape) {
-    if (std::optional<int64_t> size = dimension.asConstant())
-      port.shape.emplace_back(*size);
-    else
-      port.shape.emplace_back(dimension.str());
-  }
-  return port;
-}
-
 bool isView(const Node &node) {
   return node.op && node.op->kind == OpDef::Kind::View;
 }

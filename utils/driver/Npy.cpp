@@ -151,7 +151,8 @@ void checkSize(const Header &header, StringRef data, StringRef label) {
          size);
 }
 
-void copyColumnMajor(StringRef data, Tensor &tensor) {
+/// The elements stand `stride` apart in `data`.
+void copyColumnMajor(StringRef data, int64_t stride, Tensor &tensor) {
   const std::vector<int64_t> &shape = tensor.shape();
   int64_t width = bytesOf(tensor.dtype());
   int64_t elements = tensor.elements();
@@ -163,7 +164,8 @@ void copyColumnMajor(StringRef data, Tensor &tensor) {
       source = source * size + rest % size;
       rest /= size;
     }
-    std::copy_n(data.data() + source * width, width, to + position * width);
+    std::copy_n(data.data() + source * stride * width, width,
+                to + position * width);
   }
 }
 
@@ -190,18 +192,26 @@ std::optional<DType> dtypeOfNumpy(char kind, int64_t bytes) {
   return dtypeNamed(format("{0}{1}", kind, bytes * 8));
 }
 
-Tensor parseNpy(StringRef bytes, StringRef label) {
+std::vector<int64_t> npyShape(StringRef bytes, StringRef label) {
+  return HeaderParser(splitFile(bytes, label).first, label).parse().shape;
+}
+
+Tensor parseNpy(StringRef bytes, StringRef label, std::optional<size_t> row) {
   auto [text, data] = splitFile(bytes, label);
   Header header = HeaderParser(text, label).parse();
   checkSize(header, data, label);
 
-  Tensor tensor = Tensor::allocate(header.dtype, header.shape);
+  Tensor tensor = Tensor::allocate(
+      header.dtype, ArrayRef(header.shape).drop_front(row ? 1 : 0));
+  int64_t spacing =
+      header.isColumnMajor ? bytesOf(header.dtype) : tensor.bytes();
+  data = data.substr(row.value_or(0) * spacing);
   llvm::MutableArrayRef out(static_cast<char *>(tensor.mutableData()),
-                            data.size());
+                            tensor.bytes());
   if (header.isColumnMajor)
-    copyColumnMajor(data, tensor);
+    copyColumnMajor(data, row ? header.shape.front() : 1, tensor);
   else
-    llvm::copy(data, out.begin());
+    llvm::copy(data.take_front(out.size()), out.begin());
   if (header.isBigEndian)
     for (size_t i = 0, width = bytesOf(header.dtype); i < out.size();
          i += width)

@@ -7,9 +7,10 @@ namespace plait {
 using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
-Progress::Progress() {
+Progress::Progress(StringRef activity) {
   if (llvm::sys::Process::StandardErrIsDisplayed())
-    display = std::thread([this] { showUntilDone(); });
+    display =
+        std::thread([this, title = activity.str()] { showUntilDone(title); });
 }
 
 Progress::~Progress() {
@@ -32,7 +33,10 @@ void Progress::step(StringRef name, function_ref<void()> work) {
 }
 
 void Progress::advance(size_t done, size_t total) {
-  setStatus(format("{0} {1}/{2}", stepName, done, total));
+  constexpr size_t width = 20;
+  std::string bar(total ? width * done / total : 0, '#');
+  bar.resize(width, '.');
+  setStatus(format("{0} [{1}] {2}/{3}", stepName, bar, done, total));
 }
 
 std::string Progress::report() const {
@@ -50,7 +54,7 @@ void Progress::setStatus(std::string text) {
   status = std::move(text);
 }
 
-void Progress::showUntilDone() {
+void Progress::showUntilDone(StringRef activity) {
   constexpr StringRef eraseLine = "\r\033[K";
   Clock::time_point start = Clock::now();
   auto isDone = [this] { return done; };
@@ -58,8 +62,8 @@ void Progress::showUntilDone() {
   if (wake.wait_for(lock, 2s, isDone))
     return;
   do
-    llvm::errs() << format("{0}compiling: {1} ({2:f1} s)", eraseLine, status,
-                           Seconds(Clock::now() - start).count());
+    llvm::errs() << format("{0}{1}: {2} ({3:f1} s)", eraseLine, activity,
+                           status, Seconds(Clock::now() - start).count());
   while (!wake.wait_for(lock, 100ms, isDone));
   llvm::errs() << eraseLine;
 }

@@ -13,7 +13,8 @@ namespace plait {
 /// standard error shows the present step, if that is a terminal.
 class Progress {
 public:
-  Progress();
+  /// The line starts with `activity`.
+  explicit Progress(StringRef activity = "compiling");
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
   /// Erases the line.
@@ -31,7 +32,7 @@ private:
   using Clock = std::chrono::steady_clock;
 
   void setStatus(std::string text);
-  void showUntilDone();
+  void showUntilDone(StringRef activity);
 
   std::vector<std::pair<std::string, double>> times;
   std::string stepName;

@@ -132,55 +132,79 @@ StringRef packedBytes(const Cursor &archive, const Member &member) {
   return local.take(member.packedSize);
 }
 
-/// Stops at the first fault, or once the result is longer than `size`. It grows
-/// with the data, so that a false size claims no memory.
-std::string inflated(StringRef packed, uint64_t size) {
-  constexpr size_t chunk = size_t{1} << 18;
+using PieceVisitor = function_ref<void(StringRef)>;
+constexpr size_t pieceSize = size_t{1} << 18;
+
+/// Stops at the first fault, or once the result is longer than `size`.
+void inflatePieces(StringRef packed, uint64_t size, PieceVisitor visit) {
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
     throw std::bad_alloc();
   llvm::scope_exit release([&] { inflateEnd(&stream); });
 
-  std::string result;
-  for (int status = Z_OK; status == Z_OK && result.size() <= size;) {
-    StringRef input = packed.substr(stream.total_in, chunk);
+  std::string piece(pieceSize, '\0');
+  for (int status = Z_OK; status == Z_OK && stream.total_out <= size;) {
+    StringRef input = packed.substr(stream.total_in, pieceSize);
     stream.next_in = input.bytes_begin();
     stream.avail_in = input.size();
-    result.resize(stream.total_out + chunk);
-    stream.next_out = reinterpret_cast<Bytef *>(&result[stream.total_out]);
-    stream.avail_out = chunk;
+    stream.next_out = reinterpret_cast<Bytef *>(piece.data());
+    stream.avail_out = pieceSize;
     status = inflate(&stream, Z_NO_FLUSH);
-    result.resize(stream.total_out);
+    visit(StringRef(piece).drop_back(stream.avail_out));
   }
-  return result;
+}
+
+/// Throws, at the latest after the last piece, if the member is damaged.
+void readMember(const Cursor &archive, const Member &member,
+                PieceVisitor visit) {
+  if (member.isEncrypted ||
+      (member.method != Member::Stored && member.method != Member::Deflated))
+    unsupported({}, "{0} in '{1}' is encrypted, or neither stored nor deflated",
+                quoted(member.name), archive.label);
+  uint64_t size = 0, checksum = 0;
+  auto take = [&](StringRef piece) {
+    size += piece.size();
+    checksum = crc32_z(checksum, piece.bytes_begin(), piece.size());
+    visit(piece);
+  };
+  StringRef packed = packedBytes(archive, member);
+  if (member.method == Member::Deflated)
+    inflatePieces(packed, member.size, take);
+  else
+    for (size_t at = 0; at <= packed.size(); at += pieceSize)
+      take(packed.substr(at, pieceSize));
+  if (size != member.size || checksum != member.checksum)
+    fail({}, "{0} in '{1}' is damaged", quoted(member.name), archive.label);
+}
+
+void forEachEntry(const Cursor &archive,
+                  function_ref<void(const Member &)> visit) {
+  Directory directory = findDirectory(archive);
+  Cursor entries = archive;
+  entries.take(directory.offset);
+  for (uint64_t i = 0; i < directory.entries; ++i)
+    visit(readEntry(entries));
 }
 
 } // namespace
 
+void forEachZipPiece(StringRef archive, StringRef label,
+                     function_ref<void(StringRef, StringRef)> visit) {
+  forEachEntry({archive, label}, [&](const Member &member) {
+    readMember({archive, label}, member,
+               [&](StringRef piece) { visit(member.name, piece); });
+  });
+}
+
 void forEachZipMember(StringRef archive, StringRef label,
                       function_ref<void(StringRef, StringRef)> visit) {
-  Cursor whole{archive, label};
-  Directory directory = findDirectory(whole);
-  Cursor entries = whole;
-  entries.take(directory.offset);
-  for (uint64_t i = 0; i < directory.entries; ++i) {
-    Member member = readEntry(entries);
-    if (member.isEncrypted ||
-        (member.method != Member::Stored && member.method != Member::Deflated))
-      unsupported({},
-                  "{0} in '{1}' is encrypted, or neither stored nor deflated",
-                  quoted(member.name), label);
-    StringRef content = packedBytes(whole, member);
-    std::string storage;
-    if (member.method == Member::Deflated) {
-      storage = inflated(content, member.size);
-      content = storage;
-    }
-    if (content.size() != member.size ||
-        crc32_z(0, content.bytes_begin(), content.size()) != member.checksum)
-      fail({}, "{0} in '{1}' is damaged", quoted(member.name), label);
+  forEachEntry({archive, label}, [&](const Member &member) {
+    // It grows with the data, so that a false size claims no memory.
+    std::string content;
+    readMember({archive, label}, member,
+               [&](StringRef piece) { content += piece; });
     visit(member.name, content);
-  }
+  });
 }
 
 } // namespace plait

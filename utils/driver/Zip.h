@@ -10,4 +10,8 @@ void forEachZipMember(
     StringRef archive, StringRef label,
     function_ref<void(StringRef name, StringRef content)> visit);
 
+/// The same, but a member comes in small pieces, one at least.
+void forEachZipPiece(StringRef archive, StringRef label,
+                     function_ref<void(StringRef name, StringRef piece)> visit);
+
 } // namespace plait
