@@ -1,4 +1,5 @@
 #include "transforms/Passes.h"
+#include "transforms/quantize/Quantize.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -9,6 +10,9 @@ constexpr Pass passes[] = {
     {"inline-funcs", "Replace calls of functions by their bodies", inlineFuncs},
     {"fold", "Replace what depends only on constants by its value",
      foldConstants},
+    {"quantize", "Quantize activations and weights to 8 bits, on samples",
+     quantizePass},
+    {"quantize-weights", "Quantize the weights alone", quantizeWeightsPass},
     {"use-integers", "Multiply quantized operands as integers", useIntegers},
     {"keep-packed", "Expand quantized weights inside their kernels",
      keepPacked},
