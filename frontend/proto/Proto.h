@@ -14,6 +14,20 @@ std::unique_ptr<llvm::MemoryBuffer> openFile(StringRef path);
 /// Parses all of `bytes`, and tells whether they are such a message.
 bool parseMessage(StringRef bytes, google::protobuf::MessageLite &message);
 
+/// These throw unless they are given a model. Errors call the bytes `subject`.
+onnx::ModelProto parseBinary(StringRef bytes, StringRef subject);
+onnx::ModelProto parseText(const std::shared_ptr<const SourceFile> &source);
+
+/// The default domain becomes the empty string.
+std::string readDomain(const std::string &domain);
+/// The version of the default operator set, if it is listed.
+std::optional<int64_t>
+readOpset(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
+              &imports);
+/// The first exporters left the type out, and set only the value's field.
+onnx::AttributeProto::AttributeType
+attributeType(const onnx::AttributeProto &proto);
+
 /// The lower-case name of an ONNX type code.
 std::string typeName(int64_t code);
 

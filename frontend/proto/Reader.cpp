@@ -8,20 +8,19 @@ namespace plait::frontend {
 /// How deeply the brackets of a text may nest. ONNX's parser recurses on them.
 static constexpr int maxTextNesting = 100;
 
-static std::string readDomain(const std::string &domain) {
+std::string readDomain(const std::string &domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
-static std::optional<int64_t> readOpset(const onnx::OpsetIdList &imports) {
+std::optional<int64_t> readOpset(const onnx::OpsetIdList &imports) {
   for (const onnx::OperatorSetIdProto &entry : imports)
     if (readDomain(entry.domain()).empty())
       return entry.version();
   return std::nullopt;
 }
 
-/// The first exporters left the type out, and set only the value's field.
-static onnx::AttributeProto::AttributeType
-typeOf(const onnx::AttributeProto &proto) {
+onnx::AttributeProto::AttributeType
+attributeType(const onnx::AttributeProto &proto) {
   using Proto = onnx::AttributeProto;
   if (proto.type() != Proto::UNDEFINED)
     return proto.type();
@@ -42,7 +41,7 @@ static OnnxAttribute readAttribute(onnx::AttributeProto &proto,
   using Proto = onnx::AttributeProto;
   if (!proto.ref_attr_name().empty())
     return AttributeReference{proto.ref_attr_name()};
-  switch (Proto::AttributeType type = typeOf(proto)) {
+  switch (Proto::AttributeType type = attributeType(proto)) {
   case Proto::INT:
     return proto.i();
   case Proto::FLOAT:
@@ -147,7 +146,7 @@ OnnxFunction readFunction(onnx::FunctionProto &proto, TensorReader &tensors) {
   return function;
 }
 
-static OnnxModel readModel(onnx::ModelProto &proto, StringRef folder) {
+static OnnxModel readModel(onnx::ModelProto proto, StringRef folder) {
   TensorReader tensors(folder);
   // Before IR version 3 there was one operator set, and no way to name it.
   OnnxModel model{readOpset(proto.opset_import()).value_or(1),
@@ -165,8 +164,7 @@ static OnnxModel readModel(onnx::ModelProto &proto, StringRef folder) {
   return model;
 }
 
-static OnnxModel readBinary(StringRef bytes, StringRef folder,
-                            StringRef subject) {
+onnx::ModelProto parseBinary(StringRef bytes, StringRef subject) {
   if (bytes.starts_with("version https://git-lfs"))
     fail({}, "{0} is a Git LFS pointer; `git lfs pull` fetches the model",
          subject);
@@ -176,20 +174,21 @@ static OnnxModel readBinary(StringRef bytes, StringRef folder,
   if (!parseMessage(bytes, proto) || !proto.has_graph() ||
       (proto.ir_version() > 3 && proto.opset_import().empty()))
     fail({}, "{0} is not an ONNX model, or is truncated", subject);
-  return readModel(proto, folder);
+  return proto;
 }
 
 OnnxModel readModelFile(StringRef path, StringRef folder) {
   std::unique_ptr<llvm::MemoryBuffer> file = openFile(path);
   if (!path.ends_with(".onnxtxt"))
-    return readBinary(file->getBuffer(), folder, format("'{0}'", path));
+    return readModel(parseBinary(file->getBuffer(), format("'{0}'", path)),
+                     folder);
   return readModelText(std::make_shared<SourceFile>(
                            SourceFile{path.str(), file->getBuffer().str()}),
                        folder);
 }
 
 OnnxModel readModelBytes(StringRef bytes, StringRef folder) {
-  return readBinary(bytes, folder, "the data");
+  return readModel(parseBinary(bytes, "the data"), folder);
 }
 
 /// Refuses what ONNX's parser would overflow its stack on, or stop at.
@@ -224,8 +223,7 @@ struct TextParser : onnx::OnnxParser {
 
 } // namespace
 
-OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
-                        StringRef folder) {
+onnx::ModelProto parseText(const std::shared_ptr<const SourceFile> &source) {
   checkText(source);
   // The parser knows no byte order mark, and ends a comment only at a line
   // feed. Each byte keeps its place, for the sake of messages.
@@ -242,13 +240,16 @@ OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
     if (!status.IsOK())
       problem = StringRef(status.ErrorMessage()).rsplit('\n').second;
     else
-      return readModel(proto, folder);
-  } catch (const Error &) {
-    throw;
+      return proto;
   } catch (const std::exception &) {
     problem = "a number is malformed or out of range";
   }
   fail({source, parser.offset()}, "{0}", problem);
+}
+
+OnnxModel readModelText(const std::shared_ptr<const SourceFile> &source,
+                        StringRef folder) {
+  return readModel(parseText(source), folder);
 }
 
 } // namespace plait::frontend
