@@ -5,6 +5,7 @@
 #include "utils/python/Exprs.h"
 #include "utils/python/Model.h"
 #include "utils/python/Options.h"
+#include "utils/python/Quantize.h"
 #include "utils/python/Scripting.h"
 #include "utils/python/Tuning.h"
 
@@ -145,6 +146,7 @@ NB_MODULE(_native, module) {
   bindScripting(module);
   bindCache(module);
   bindTuning(module);
+  bindQuantize(module);
   module.attr("version") = PLAIT_VERSION;
   module.def("compile", compile, nb::arg().none(), nb::arg(), nb::arg().none());
   module.def("load", load, nb::arg().none(), nb::arg().none());

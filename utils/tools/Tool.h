@@ -89,6 +89,14 @@ inline void addCompileOptions(CLI::App &app, CompileOptions &options) {
       ->type_name("SEED");
 }
 
+inline void addCalibrationOption(CLI::App &app,
+                                 std::optional<std::string> &path) {
+  app.add_option("--calibration", path,
+                 "Samples to quantize on: a .npz that stacks them on a new "
+                 "first axis, or a folder with one .npz each")
+      ->type_name("DATA");
+}
+
 /// `runTool` checks the standard output, whose reader may leave early.
 inline void writeText(StringRef path, StringRef text) {
   if (path == "-")

@@ -4,6 +4,7 @@
 #include "ir/verify/Verifier.h"
 #include "utils/driver/Diagnostics.h"
 #include "utils/driver/PassRequests.h"
+#include "utils/driver/Samples.h"
 #include "utils/tools/Tool.h"
 
 using namespace plait;
@@ -15,6 +16,7 @@ struct Options {
   std::string input = "-";
   std::string output = "-";
   std::vector<PassRequest> passes;
+  std::optional<std::string> calibration;
   bool splitInputFile = false;
   bool verifyDiagnostics = false;
   bool noVerify = false;
@@ -48,6 +50,9 @@ public:
     if (!options.passes.empty())
       context = contextFor(options.compile);
     context.verifyEach = !options.noVerify;
+    if (options.calibration)
+      context.calibration = &calibration.emplace(
+          openSamples(*options.calibration), options.compile);
   }
 
   ExitStatus run() {
@@ -112,6 +117,7 @@ private:
   }
 
   const Options &options;
+  std::optional<NativeCalibration> calibration;
   PassContext context;
   Progress progress;
   std::string text;
@@ -130,6 +136,7 @@ int main(int argc, char **argv) {
                  "Write here; large constants of X.plait go into X.weights")
       ->type_name("FILE");
   addCompileOptions(app, options.compile);
+  addCalibrationOption(app, options.calibration);
   app.add_flag("--split-input-file", options.splitInputFile,
                "Treat the parts between lines of // ----- separately");
   app.add_flag("--verify-diagnostics", options.verifyDiagnostics,

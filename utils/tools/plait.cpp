@@ -5,6 +5,7 @@
 #include "utils/driver/Check.h"
 #include "utils/driver/Inspect.h"
 #include "utils/driver/Outputs.h"
+#include "utils/driver/Quantize.h"
 #include "utils/tools/Tool.h"
 #include "utils/tuner/Tuner.h"
 
@@ -30,6 +31,9 @@ struct Options {
   double seconds = 1;
   bool profile = false;
   bool json = false;
+
+  QuantizeOptions quantize;
+  std::optional<std::string> calibration;
 
   CheckOptions check;
   TuneOptions tune;
@@ -158,6 +162,18 @@ void inspectCommand(const Options &options) {
     printDot(compiler.lowerTo(Stage::Loops), os);
   });
   llvm::outs() << text;
+}
+
+void quantizeCommand(const Options &options) {
+  QuantizeJob job{options.compile, options.quantize, {}, options.output};
+  try {
+    job.check(options.calibration.has_value());
+  } catch (const Error &error) {
+    throw CLI::ValidationError(error.message);
+  }
+  if (options.calibration)
+    job.samples = openSamples(*options.calibration);
+  llvm::outs() << quantizeModel(options.model, job).report.str();
 }
 
 CLI::Option *addInputOption(CLI::App &command, Options &options) {
@@ -341,6 +357,54 @@ void addInspect(CLI::App &app, Options &options) {
   command.callback([&] { inspectCommand(options); });
 }
 
+void addQuantize(CLI::App &app, Options &options) {
+  CLI::App &command =
+      addCommand(app, "quantize",
+                 "Quantize a model to 8 bits, or its weights alone", options);
+  QuantizeOptions &quantize = options.quantize;
+  command
+      .add_option("-o", options.output, "NAME.onnx in QDQ form, or NAME.plait")
+      ->type_name("FILE")
+      ->required();
+  addCalibrationOption(command, options.calibration);
+  command
+      .add_option_function<std::string>(
+          "--method",
+          [&](const std::string &name) {
+            quantize.method = namedRangeMethods().at(name);
+          },
+          "How ranges follow from the samples (default: mse)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(namedRangeMethods()));
+  command
+      .add_option("--percentile", quantize.percentile,
+                  "What the method percentile keeps (default: 99.999)")
+      ->type_name("P");
+  addRepeated(command, "--keep-float", "PATTERN",
+              "Leave the nodes of such a name or operator in float",
+              [&](const auto &patterns) { quantize.keepFloat = patterns; });
+  command
+      .add_option("--max-error", quantize.maxError,
+                  "Leave layers in float until the outputs differ by at most "
+                  "this share of their largest magnitude")
+      ->type_name("X");
+  command
+      .add_option("--weights-only", quantize.weightsOnly,
+                  "Quantize only the weights, which needs no data")
+      ->type_name("8|4");
+  command
+      .add_option("--block-size", quantize.blockSize,
+                  "How many of those share a scale; 0 is a channel (default: 0 "
+                  "for 8 bits, 32 for 4)")
+      ->type_name("N");
+  command
+      .add_option(
+          "--weight-bits", quantize.weightBits,
+          "Of integer products (default: 7 for x86 without VNNI, else 8)")
+      ->type_name("8|7");
+  command.callback([&] { quantizeCommand(options); });
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -354,6 +418,7 @@ int main(int argc, char **argv) {
   addInspect(app, options);
   addTune(app, options);
   addMerge(app, options);
+  addQuantize(app, options);
   // Parsing calls the chosen command.
   return runTool(app, argc, argv, [&] {
     if (app.get_subcommands().empty())

@@ -16,6 +16,7 @@ from plait._kernels import Buffer, KernelBuilder
 from plait._module import Module, Schedule, parse, read
 from plait._native import Error, Expr, Model, Port, passes, primitives, symbol
 from plait._options import ModelProto, Options, Path
+from plait._quantize import LayerReport, Quantized, quantize
 from plait._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -33,11 +34,11 @@ from plait._tuning import TunedKernel, Tuning, merge, tune
 
 __all__ = [
     "Buffer", "Error", "ExecutionMode", "Expr", "FuncBuilder", "GraphOptimizationLevel",
-    "InferenceSession", "KernelBuilder", "Model", "ModelMetadata", "Module", "NodeArg", "Options",
-    "Port", "RunOptions", "Schedule", "SessionOptions", "Tensor", "TunedKernel", "Tuning",
-    "compile", "disable_telemetry_events", "fn", "get_available_providers", "get_device", "ir",
-    "load", "merge", "parse", "passes", "primitives", "read", "set_default_logger_severity",
-    "symbol", "tune",
+    "InferenceSession", "KernelBuilder", "LayerReport", "Model", "ModelMetadata", "Module",
+    "NodeArg", "Options", "Port", "Quantized", "RunOptions", "Schedule", "SessionOptions", "Tensor",
+    "TunedKernel", "Tuning", "compile", "disable_telemetry_events", "fn", "get_available_providers",
+    "get_device", "ir", "load", "merge", "parse", "passes", "primitives", "quantize", "read",
+    "set_default_logger_severity", "symbol", "tune",
 ]  # fmt: skip
 __version__ = _native.version
 
