@@ -1,7 +1,6 @@
 """Fetches or exports published models, and writes each with inputs of two sizes.
 
-A model's folder has the layout of ONNX's test data, and holds the outputs of ONNX Runtime with its
-graph rewrites off. The speech is spoken by the Piper voice.
+The speech is spoken by the Piper voice.
 """
 
 import functools
@@ -14,12 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
 import torch
 import transformers
 from accuracy import Array
-from engines import Feeds
+from data_sets import Source, write_missing
+from engines import Feeds, open_session
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw, ImageFont
 
@@ -29,9 +27,6 @@ TEXT = (
 )
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ. "  # noqa: RUF001
 VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-
-# Writes a model to a path, and gives its sets of inputs.
-Source = Callable[[Path], list[Feeds]]
 
 
 def packaged(package: str, file: str) -> Path:
@@ -58,7 +53,7 @@ def utterance(repeats: int) -> Feeds:
 @functools.cache
 def speech() -> Array:
     """About ten seconds at 16 kHz."""
-    voice = onnxruntime.InferenceSession(hf_hub_download(*VOICE))
+    voice = open_session(Path(hf_hub_download(*VOICE)), 1)
     wave = voice.run(None, utterance(3))[0].ravel()
     times = np.arange(0, len(wave), 22050 / 16000)
     return np.asarray(np.interp(times, np.arange(len(wave)), wave), np.float32)
@@ -237,34 +232,5 @@ SOURCES: dict[str, Source] = {
 }
 
 
-def build(name: str, folder: Path) -> None:
-    """Writes a folder, which appears only when it is complete."""
-    partial = folder.with_suffix(".partial")
-    partial.mkdir(parents=True, exist_ok=True)
-    sets = SOURCES[name](partial / "model.onnx")
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(partial / "model.onnx", options)
-    names = [output.name for output in session.get_outputs()]
-    for number, feeds in enumerate(sets):
-        data = partial / f"test_data_set_{number}"
-        data.mkdir(exist_ok=True)
-        outputs = dict(zip(names, session.run(None, feeds), strict=True))
-        for role, arrays in ("input", feeds), ("output", outputs):
-            for position, (port, array) in enumerate(arrays.items()):
-                tensor = onnx.numpy_helper.from_array(array, port)
-                onnx.save_tensor(tensor, data / f"{role}_{position}.pb")
-    partial.replace(folder)
-
-
-def main(folder: Path, *names: str) -> None:
-    for name in names or SOURCES:
-        if not (folder / name).exists():
-            print(f"building {name}", file=sys.stderr)
-            build(name, folder / name)
-
-
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not SOURCES.keys() >= set(sys.argv[2:]):
-        sys.exit(f"usage: published.py FOLDER [NAME...], with names from {', '.join(SOURCES)}")
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    sys.exit(write_missing(SOURCES, sys.argv[1:]))

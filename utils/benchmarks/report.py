@@ -22,11 +22,15 @@ def speed_up(row: Row, peer: str) -> float | None:
     return None if isinstance(ours, str) or isinstance(theirs, str) else theirs / ours
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
+
+
 def cell(row: Row, engine: str) -> str:
     seconds = row[engine]
     if isinstance(seconds, str):
         return seconds
-    text = f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
+    text = milliseconds(seconds)
     ratio = speed_up(row, engine)
     return text if engine == "plait" or ratio is None else f"{text} ({ratio:.2f}x)"
 
