@@ -36,6 +36,27 @@ double Scenarios::mean(function_ref<double(const Scenario &)> estimate) const {
   return brief == small ? std::sqrt(both) : std::cbrt(both * estimate(brief));
 }
 
+/// By how much the lengths of the inputs must grow so that no result has only
+/// a few positions. A model of sound shortens its input hundreds of times.
+static int64_t stretchFor(const Func &func, const Substitution &batches) {
+  constexpr int64_t fewPositions = 20, maxStretch = 1024;
+  int64_t stretch = 1;
+  for (const Node *node : func.body.nodes())
+    for (const Value *result : node->results()) {
+      auto positions = [&](int64_t factor) {
+        double count = 1;
+        for (const Index &dim : result->type.shape)
+          if (!dim.isConstant())
+            count *= valueOf(dim, batches, smallLength * factor);
+        return count;
+      };
+      while (positions(stretch) < fewPositions &&
+             positions(maxStretch) >= fewPositions)
+        stretch *= 2;
+    }
+  return stretch;
+}
+
 llvm::StringMap<Scenarios> scenariosOf(const Module &module,
                                        const Constness &constness) {
   llvm::StringMap<Scenarios> result;
@@ -47,6 +68,7 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
           single[*batch] = 1;
           many[*batch] = largeBatch;
         }
+    int64_t stretch = stretchFor(func, single);
     Substitution few = single;
     for (const Value *input : func.body.parameters())
       if (input->type.dtype == DType::I64 || input->type.dtype == DType::I32)
@@ -68,9 +90,9 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
       Substitution brief, small, large;
       for (const auto &[symbol, size] :
            bindCall(*kernel, types, node->attributes, node->location).symbols) {
-        brief[symbol] = valueOf(size, few, smallLength);
-        small[symbol] = valueOf(size, single, smallLength);
-        large[symbol] = valueOf(size, many, largeLength);
+        brief[symbol] = valueOf(size, few, smallLength * stretch);
+        small[symbol] = valueOf(size, single, smallLength * stretch);
+        large[symbol] = valueOf(size, many, largeLength * stretch);
       }
       result[kernel->name] = {Scenario(brief), Scenario(small), Scenario(large),
                               weightBytes};
