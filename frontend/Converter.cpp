@@ -37,9 +37,10 @@ static const std::multimap<StringRef, Converter> &table() {
           controlFlowConverters,   einsumConverters,    elementwiseConverters,
           fusedConverters,         indexingConverters,  movementConverters,
           normalizationConverters, poolingConverters,   quantizationConverters,
-          recurrentConverters,     reductionConverters, resizeConverters,
-          samplingConverters,      selectionConverters, sequenceConverters,
-          shapeConverters,         signalConverters,    trigonometryConverters})
+          randomConverters,        recurrentConverters, reductionConverters,
+          resizeConverters,        samplingConverters,  selectionConverters,
+          sequenceConverters,      shapeConverters,     signalConverters,
+          trigonometryConverters})
       for (const Converter &row : family())
         all.emplace(row.type, row);
     return all;

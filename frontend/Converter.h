@@ -45,6 +45,7 @@ std::vector<Converter> movementConverters();
 std::vector<Converter> normalizationConverters();
 std::vector<Converter> poolingConverters();
 std::vector<Converter> quantizationConverters();
+std::vector<Converter> randomConverters();
 std::vector<Converter> recurrentConverters();
 std::vector<Converter> reductionConverters();
 std::vector<Converter> resizeConverters();

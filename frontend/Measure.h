@@ -10,6 +10,10 @@ namespace plait::frontend {
 
 /// The running program refuses a negative element.
 Shape measureSizes(NodeView &node, Val sizes);
+/// The same for an input of one element.
+inline Index measureInput(NodeView &node, size_t position) {
+  return measureSizes(node, node.scalarInput(position))[0];
+}
 /// Elements may be negative. Huge ones are clamped.
 Shape measureOffsets(NodeView &node, Val offsets);
 /// The target of a Reshape of `x`. Only a constant in it can be -1, or a 0 that

@@ -50,7 +50,6 @@ public:
   std::vector<Index> sizesOf(Val input) const;
   std::vector<int64_t> integersOf(Val input) const;
   std::vector<double> realsOf(Val input) const;
-  Index sizeInput(size_t position) { return sizesOf(scalarInput(position))[0]; }
   int64_t integerInput(size_t position) {
     return integersOf(scalarInput(position))[0];
   }

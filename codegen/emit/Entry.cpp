@@ -246,6 +246,8 @@ private:
         emitBind(*node);
       else if (node->is("append"))
         emitAppend(*node);
+      else if (node->is("draw"))
+        emitDraw(*node);
     }
     for (auto [result, destination] :
          llvm::zip(region.results(), plan.destinations.lookup(&region)))
@@ -280,6 +282,12 @@ private:
       refuseSymbolsIf(size < 0, placeOf(node) + ": a size is negative",
                       {symbol});
     }
+  }
+
+  void emitDraw(const Node &node) {
+    for (auto [symbol, source] :
+         llvm::zip(node.symbols, std::array{"plait_draw", "plait_entropy"}))
+      variables[symbol].value = unit.call(source, integer, {context});
   }
 
   void emitIf(const Node &node) {

@@ -37,6 +37,7 @@ struct plait_context {
   /* With state, the caller's inputs and then the last call's results. */
   plait_input *allInputs;
   bool hasState;
+  int64_t draws, entropy;
 
   /* The arguments of the running call. */
   const plait_input *inputs;
@@ -120,6 +121,9 @@ static plait_context *create(const plait_model *model, int threads) {
   for (size_t offset = 0; offset < PlaitZeroBytes; offset += 4096)
     (void)((volatile char *)plait_zeros)[offset];
   context->model = model;
+  context->entropy =
+      (int64_t)(((uint64_t)plait_nanoseconds() ^ (uintptr_t)context << 16) >>
+                1);
   context->missingFeatures = model->features & ~plait_host_features();
   context->pool.threads = threads < PlaitMaxThreads ? threads : PlaitMaxThreads;
   context->pool.scratch =
@@ -237,9 +241,15 @@ static int bindInput(plait_context *context, int64_t index) {
 }
 
 static void reset(plait_context *context) {
-  if (context)
-    context->hasState = false;
+  if (!context)
+    return;
+  context->hasState = false;
+  context->draws = 0;
 }
+
+int64_t plait_draw(plait_context *context) { return context->draws++; }
+
+int64_t plait_entropy(plait_context *context) { return context->entropy; }
 
 /* Fills `state` with zeros, whose sizes are 0 where no other input gives them.
  */

@@ -129,6 +129,11 @@ char *plait_result(plait_context *, int64_t output, const int64_t *shape,
 void plait_keep_state(plait_context *, int64_t output, const int64_t *shape,
                       char *data);
 
+/* For the entry function: the number of earlier draws since the reset, and a
+   number of at least 0 that differs from context to context. */
+int64_t plait_draw(plait_context *);
+int64_t plait_entropy(plait_context *);
+
 /* Charges the time since the previous sample to a call, or to none if that is
    negative. */
 void plait_take_sample(plait_context *, int64_t call, int64_t flops,

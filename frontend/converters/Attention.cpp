@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 #include "ir/ops/Rule.h"
 
 #include <cmath>
@@ -242,7 +243,7 @@ static void convertGroupQueryAttention(NodeView &node) {
                   node.flag("rotary_interleaved"));
   node.ignore({"rotary_interleaved"});
 
-  Index size = node.sizeInput(6);
+  Index size = measureInput(node, 6);
   bool hasPast = node.optionalInput(3).has_value();
   if (hasPast)
     size = max(size, node.inputOfRank(3, 4).dim(2));

@@ -19,6 +19,13 @@ static Val lookUp(Val positions, DType dtype, int count,
       0, positions.cast(DType::I32));
 }
 
+int mantissaBitsOf(DType dtype) {
+  return dtype == DType::F64   ? 52
+         : dtype == DType::F32 ? 23
+         : dtype == DType::F16 ? 10
+                               : 7;
+}
+
 Val decode(Val x) {
   const NarrowType *type = x.element().narrow;
   if (!type || type->isInteger())
@@ -130,15 +137,76 @@ static int64_t bitsOf(ElementType type) {
   return type.narrow ? type.narrow->bits : 8 * bytesOf(type.dtype);
 }
 
+namespace {
+
+/// Goes between the floats of 16 bits or more and their bits, as `u64`. Every
+/// NaN has the bits of the positive, quiet one.
+class FloatFormat {
+public:
+  explicit FloatFormat(DType dtype)
+      : dtype(dtype), width(8 * static_cast<int>(bytesOf(dtype))),
+        mantissaBits(mantissaBitsOf(dtype)),
+        infinite((1 << (width - 1 - mantissaBits)) - 1) {}
+
+  Val toBits(Val x) const {
+    Val wide = x.cast(DType::F64), magnitude = wide.op("abs");
+    Val guess = exponentOf(magnitude, infinite / 2, 1, infinite - 1);
+    Val ratio = magnitude / powerOf(guess);
+    Val exponent = clamp(guess + (ratio >= 2).cast(DType::F64) -
+                             (ratio < 1).cast(DType::F64),
+                         1, infinite - 1);
+    Val isNumber = equals(x, x);
+    Val scaled =
+        select(isNumber, apply("min", magnitude / powerOf(exponent), 2), 2.5);
+    Val field = select(isNumber, exponent - 1, infinite - 2) +
+                select(wide + 1 / wide < 0, wide.like(infinite + 1), 0);
+    return field.cast(DType::U64) * unit() + (scaled * unit()).cast(DType::U64);
+  }
+
+  Val fromBits(Val bits) const {
+    Val high = bits / unit(), exponent = apply("mod", high, infinite + 1);
+    Val fraction = apply("mod", bits, unit()).cast(DType::F64) / unit();
+    Val magnitude = select(equals(exponent, infinite),
+                           select(fraction > 0, fraction.like(NAN), INFINITY),
+                           (fraction + (exponent > 0).cast(DType::F64)) *
+                               powerOf(clamp(exponent, 1, infinite - 1)));
+    Val isNegative = (high > infinite) & equals(magnitude, magnitude);
+    return select(isNegative, -magnitude, magnitude).cast(dtype);
+  }
+
+private:
+  /// What the lowest bit of the exponent counts.
+  double unit() const { return std::ldexp(1, mantissaBits); }
+  Val powerOf(Val exponent) const {
+    return lookUp(exponent, DType::F64, infinite, [&](int biased) {
+      return std::ldexp(1, biased - infinite / 2);
+    });
+  }
+
+  DType dtype;
+  int width, mantissaBits;
+  /// The biased exponent of infinity.
+  int infinite;
+};
+
+} // namespace
+
 static void convertBitCast(NodeView &node) {
   Val x = node.input(0);
   ElementType from = x.element(), to = elementOfCode(node.integer("to"));
   if (bitsOf(from) != bitsOf(to))
     fail({}, "{0} and {1} differ in their number of bits", from.name(),
          to.name());
-  if (from != to && (isFloat(from.dtype) || isFloat(to.dtype)))
-    unsupported({}, "reinterpreting {0} as {1} is not supported", from.name(),
-                to.name());
+  if (from == to)
+    return node.yield(x);
+  if (isFloat(from.dtype))
+    x = FloatFormat(from.dtype).toBits(x);
+  if (isFloat(to.dtype)) {
+    x = x.cast(DType::U64);
+    if (bitsOf(to) < 64)
+      x = apply("mod", x, std::ldexp(1, static_cast<int>(bitsOf(to))));
+    x = FloatFormat(to.dtype).fromBits(x);
+  }
   if (bitsOf(to) < 8)
     x = to.narrow->isInteger() ? wrap(x, *to.narrow)
                                : x & x.like((1 << bitsOf(to)) - 1);

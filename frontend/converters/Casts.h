@@ -4,6 +4,9 @@
 
 namespace plait::frontend {
 
+/// The stored bits of the mantissa of a float of 16 bits or more.
+int mantissaBitsOf(DType dtype);
+
 /// The numbers that `x` stands for, in a type of the IR.
 Val decode(Val x);
 

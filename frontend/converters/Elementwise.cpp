@@ -198,23 +198,6 @@ static void convertBitShift(NodeView &node) {
 
 static void convertIdentity(NodeView &node) { node.yield(node.anyInput(0)); }
 
-static void convertDropout(NodeView &node) {
-  node.ignore({"is_test", "ratio", "seed"});
-  Val x = node.input(0);
-  auto isZero = [&](size_t position) {
-    return node.realsOf(node.scalarInput(position))[0] == 0;
-  };
-  bool hasRatio = node.optionalInput(1).has_value();
-  if (node.optionalInput(2) && !isZero(2) && !(hasRatio && isZero(1)))
-    unsupported({}, "random dropout is not supported, so training_mode must "
-                    "be false");
-  node.yield(x);
-  if (node.wantsOutput(1))
-    node.yield(x.like(1)
-                   .cast(node.opset < 10 ? x.dtype() : DType::Bool)
-                   .expand(x.shape()));
-}
-
 std::vector<Converter> elementwiseConverters() {
   using enum Converter::Narrow;
   return {
@@ -231,7 +214,6 @@ std::vector<Converter> elementwiseConverters() {
       {"Celu", 12, formula(celu)},
       {"Clip", 1, convertClip},
       {"Div", 1, convertDiv},
-      {"Dropout", 1, convertDropout},
       {"Elu", 1, formula(elu)},
       {"Equal", 1, binary("eq")},
       {"Erf", 9, unary("erf")},

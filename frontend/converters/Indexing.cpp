@@ -115,8 +115,7 @@ static void convertTopK(NodeView &node) {
   Val x = node.input(0);
   size_t axis = resolveAxis(node.integer("axis", -1), x.rank());
   node.ignore({"sorted"});
-  Index count = node.opset < 10 ? node.integer("k")
-                                : measureSizes(node, node.scalarInput(1))[0];
+  Index count = node.opset < 10 ? node.integer("k") : measureInput(node, 1);
   Val positions = x.op("arg_sort", {},
                        {{"axis", Index(axis)},
                         {"count", count},

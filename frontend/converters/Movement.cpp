@@ -35,8 +35,9 @@ static void convertTile(NodeView &node) {
   Shape repeats;
   if (node.opset < 6) {
     int64_t axis = node.integersOf(node.scalarInput(2).cast(DType::I64))[0];
-    repeats = replaced(Shape(x.rank(), 1), resolveAxis(axis, x.rank()),
-                       node.sizesOf(node.scalarInput(1).cast(DType::I64))[0]);
+    repeats =
+        replaced(Shape(x.rank(), 1), resolveAxis(axis, x.rank()),
+                 measureSizes(node, node.scalarInput(1).cast(DType::I64))[0]);
   } else {
     repeats = measureSizes(node, node.input(1));
   }
@@ -110,8 +111,40 @@ static Index resolveBound(const Index &bound, const Index &dim,
   return facts.simplify(min(max(bound + dim * isNegative, low), high));
 }
 
+/// Slices one axis by a step that only the running program knows.
+static Val sliceByData(NodeView &node, Val x, size_t axis, size_t entry) {
+  auto operand = [&](size_t position) {
+    return node.input(position).cast(DType::I64).at(0, entry);
+  };
+  Val step = operand(4), dim = step.likeSize(x.dim(axis));
+  Val behind = (step < 0).cast(DType::I64);
+  auto resolve = [&](Val bound, const Operand &low) {
+    return clamp(select(bound < 0, bound + dim, bound), low, dim - behind);
+  };
+  Val start = resolve(operand(1), 0), end = resolve(operand(2), -behind);
+  Val count = apply("max", -((start - end) / step), 0);
+  // A step of 0 gives a negative count, which is refused.
+  Index size = measureSizes(node, select(equals(step, 0), -1, count))[0];
+  return x.take(axis, node.iota(size) * step + start);
+}
+
 static void convertSlice(NodeView &node) {
   Val x = node.input(0);
+  auto axesOf = [&](size_t count) {
+    return resolveAxes(
+        node.list("axes", 3, 10).value_or(toShape(axisRange(0, count))),
+        x.rank());
+  };
+  std::optional<Val> given = node.optionalInput(4);
+  if (given && !given->value()->constant && given->type().staticShape()) {
+    std::vector<int64_t> axes = axesOf(given->type().elements().constantTerm());
+    for (size_t position : {1, 2, 4})
+      if (node.input(position).shape() != Shape{std::ssize(axes)})
+        fail({}, "the starts, ends, axes and steps differ in length");
+    for (auto [entry, axis] : llvm::enumerate(axes))
+      x = sliceByData(node, x, axis, entry);
+    return node.yield(x);
+  }
   auto bounds = [&](StringRef name, size_t position) {
     return node.opset < 10 ? toShape(node.integers(name))
                            : measureOffsets(node, node.input(position));
@@ -120,11 +153,8 @@ static void convertSlice(NodeView &node) {
   bool isMeasured = node.opset >= 10 && (!contentsOf(node.input(1).value()) ||
                                          !contentsOf(node.input(2).value()));
   size_t count = firsts.size();
-  std::vector<int64_t> axes = resolveAxes(
-      node.list("axes", 3, 10).value_or(toShape(axisRange(0, count))),
-      x.rank());
-  std::vector<int64_t> strides(count, 1);
-  if (std::optional<Val> given = node.optionalInput(4))
+  std::vector<int64_t> axes = axesOf(count), strides(count, 1);
+  if (given)
     strides = node.integersOf(*given);
   if (ends.size() != count || axes.size() != count || strides.size() != count)
     fail({}, "the starts, ends, axes and steps differ in length");

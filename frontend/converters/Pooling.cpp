@@ -1,3 +1,4 @@
+#include "frontend/Measure.h"
 #include "frontend/converters/Window.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -142,7 +143,7 @@ static void convertMaxUnpool(NodeView &node) {
   for (auto [axis, dim] : llvm::zip(window.axes, llvm::drop_begin(shape, 2)))
     dim = (dim - 1) * axis.stride + axis.span() - axis.before - axis.after;
   if (std::optional<Val> stated = node.optionalInput(2))
-    shape = node.sizesOf(*stated);
+    shape = measureSizes(node, *stated);
   Shape listed = {x.type().elements()};
   Val zeros = x.like(0).expand({product(shape)});
   Val places = node.input(1).reshape(listed);

@@ -8,9 +8,8 @@
 
 namespace plait::frontend {
 
-/// How many times antialiasing may shrink an axis. It bounds the inputs that an
-/// output weighs.
-static constexpr int maxStretch = 64;
+/// A scale is a fraction over at most `simpleDown`, or else over `precision`.
+static constexpr int64_t simpleDown = 4096, precision = 1 << 24;
 
 namespace {
 
@@ -34,6 +33,9 @@ struct Method {
   bool excludesOutside = false, antialiases = false;
   /// The value of the places that a crop has outside the input.
   double outside = 0;
+
+  /// How many inputs on each side a filter weighs, unless it is stretched.
+  int radius() const { return mode == "cubic" ? 2 : 1; }
 };
 
 } // namespace
@@ -41,7 +43,6 @@ struct Method {
 /// Takes a `float` scale as the simplest fraction that rounds to it, which is
 /// what its author meant: 0.7 of 10 is 7.
 static Scaling scaleBy(size_t axis, const Index &from, double scale) {
-  constexpr int64_t precision = 1 << 24;
   if (!(scale >= 1.0 / precision && scale <= precision))
     fail({},
          "the scale of axis {0} must be positive and below 2^24, but is {1}",
@@ -50,9 +51,28 @@ static Scaling scaleBy(size_t axis, const Index &from, double scale) {
   int64_t down = 1;
   while (down < precision && static_cast<float>(1.0 * numerator(down) / down) !=
                                  static_cast<float>(scale))
-    down = down < 4096 ? down + 1 : precision;
+    down = down < simpleDown ? down + 1 : precision;
   return {axis, from, from * numerator(down) / down, numerator(down), down};
 }
+
+/// The same for a scale that only the running program knows.
+static Scaling scaleBy(NodeView &node, size_t axis, const Index &from,
+                       Val scale) {
+  Val wide = scale.cast(DType::F64);
+  Val downs = node.iota(simpleDown).cast(DType::F64) + 1;
+  Val fits =
+      equals(((wide * downs).op("round") / downs).cast(scale.dtype()), scale);
+  Val down = select(fits, downs, precision).reduce("minimum", 0);
+  Val isValid = equals(wide, clamp(wide, 1.0 / precision, precision));
+  Val up = select(isValid, (wide * down).op("round"), -1).cast(DType::I64);
+  down = down.cast(DType::I64);
+  Shape sizes = measureSizes(
+      node, concatenate({up.likeSize(from) * up / down, up, down}, 0));
+  return {axis, from, sizes[0], sizes[1], sizes[2]};
+}
+
+/// 1 where `size` is positive, and else 0.
+static Index isPositive(const Index &size) { return min(max(size, 0), 1); }
 
 static Scaling scaleTo(size_t axis, const Index &from, const Index &to) {
   if (from == 0 && to != 0)
@@ -64,21 +84,19 @@ static Scaling scaleTo(size_t axis, const Index &from, const Index &to) {
 }
 
 /// Gives all axes the least or the greatest of their scales.
-static void keepAspectRatio(std::vector<Scaling> &scalings, bool takesLeast) {
-  Scaling common = scalings.front();
-  for (const Scaling &scaling : scalings) {
-    Index excess = scaling.up * common.down - common.up * scaling.down;
-    if (!scaling.from.isConstant() || !scaling.to.isConstant())
-      unsupported({}, "keep_aspect_ratio_policy needs constant sizes; fix them "
-                      "with --shape");
-    if ((excess.constantTerm() < 0) == takesLeast)
-      common = scaling;
+static void keepAspectRatio(NodeView &node, std::vector<Scaling> &scalings,
+                            bool takesLeast) {
+  Index up = scalings.front().up, down = scalings.front().down;
+  for (const Scaling &scaling : llvm::drop_begin(scalings)) {
+    Index excess = scaling.up * down - up * scaling.down;
+    Index wins = abbreviate(node, isPositive(takesLeast ? -excess : excess));
+    up = abbreviate(node, up + (scaling.up - up) * wins);
+    down = abbreviate(node, down + (scaling.down - down) * wins);
   }
   for (Scaling &scaling : scalings) {
-    scaling.up = common.up;
-    scaling.down = common.down;
-    scaling.to =
-        (2 * scaling.from * common.up + common.down) / (2 * common.down);
+    scaling.up = up;
+    scaling.down = down;
+    scaling.to = abbreviate(node, (2 * scaling.from * up + down) / (2 * down));
   }
 }
 
@@ -136,12 +154,12 @@ static Val resizeNearest(NodeView &node, Val x, ArrayRef<Scaling> scalings,
                          const Method &method) {
   Shape repeats(x.rank(), 1);
   for (const Scaling &scaling : scalings) {
-    StringRef rounding = method.rounding;
-    if (rounding.empty())
-      rounding =
-          (scaling.up - scaling.down).constantTerm() < 0 ? "ceil" : "floor";
-    Sampling sampling =
-        roundedDown(samplingOf(scaling, method.transformation), rounding);
+    Sampling sampling = samplingOf(scaling, method.transformation);
+    if (method.rounding.empty())
+      sampling.offset =
+          (sampling.divisor - 1) * isPositive(scaling.down - scaling.up);
+    else
+      sampling = roundedDown(sampling, method.rounding);
     if (isRepetition(scaling, sampling)) {
       repeats[scaling.axis] = scaling.up;
       continue;
@@ -153,43 +171,51 @@ static Val resizeNearest(NodeView &node, Val x, ArrayRef<Scaling> scalings,
   return x.repeat(repeats, /*eachElement=*/true);
 }
 
-/// How much wider the filter is than the spacing of the inputs.
-static double stretchOf(const Scaling &scaling, const Method &method) {
-  if (!method.antialiases)
-    return 1;
-  if (!scaling.up.isConstant() || !scaling.down.isConstant())
-    unsupported({}, "antialias needs a constant scale; fix the sizes with "
-                    "--shape");
-  double stretch =
-      1.0 * scaling.down.constantTerm() / scaling.up.constantTerm();
-  if (stretch > maxStretch)
-    unsupported({}, "antialias shrinks an axis {0} times at most", maxStretch);
-  return std::max(stretch, 1.0);
+/// The weight of the inputs at `positions`, which lie `distance` away.
+static Val weightOf(Val positions, Val distance, const Scaling &scaling,
+                    const Method &method) {
+  Val weight = method.mode == "cubic"
+                   ? cubicWeight(distance, method.cubicCoefficient)
+                   : linearWeight(distance);
+  if (!method.excludesOutside)
+    return weight;
+  Val inside = clamp(positions, 0, positions.likeSize(scaling.from - 1));
+  return select(equals(positions, inside), weight, 0);
+}
+
+/// Weighs the inputs by a filter that is as much wider as the axis shrinks.
+static Val antialias(NodeView &node, Val x, const Scaling &scaling,
+                     const Method &method, Val base, Val fraction) {
+  Index wide = max(scaling.up, scaling.down);
+  Index radius =
+      abbreviate(node, ceilDiv(wide * method.radius(), max(scaling.up, 1)));
+  Val taps = node.iota(2 * radius) + base.likeSize(1 - radius);
+  Val positions = base.insertAxis(1) + taps;
+  Val distance = (fraction.insertAxis(1) - taps.cast(x.dtype())).op("abs");
+  distance = distance * x.likeSize(scaling.up).divideBySize(wide);
+  Val weights = weightOf(positions, distance, scaling, method);
+  weights = weights / weights.reduce("sum", 1);
+  Val inputs = x.gather(
+      scaling.axis, clamp(positions, 0, positions.likeSize(scaling.from - 1)));
+  int64_t across = static_cast<int64_t>(scaling.axis) + 1;
+  return (inputs * weights.alignAt(scaling.axis, inputs.rank()))
+      .reduce("sum", across)
+      .at(across, 0);
 }
 
 /// Weighs the inputs around the places `base + fraction`.
-static Val interpolate(Val x, const Scaling &scaling, const Method &method,
-                       Val base, Val fraction) {
-  double stretch = stretchOf(scaling, method);
-  int radius =
-      static_cast<int>(std::ceil((method.mode == "cubic" ? 2 : 1) * stretch));
+static Val interpolate(NodeView &node, Val x, const Scaling &scaling,
+                       const Method &method, Val base, Val fraction) {
+  if (method.antialiases && !node.facts().proves(scaling.up - scaling.down))
+    return antialias(node, x, scaling, method, base, fraction);
   std::vector<Val> positions, weights;
   std::optional<Val> total;
-  for (int tap = 1 - radius; tap <= radius; ++tap) {
-    Val position = base + tap, distance = (fraction - tap).op("abs");
-    if (stretch != 1)
-      distance = distance / stretch;
-    Val weight = method.mode == "cubic"
-                     ? cubicWeight(distance, method.cubicCoefficient)
-                     : linearWeight(distance);
-    if (method.excludesOutside) {
-      Val inside = clamp(position, 0, position.likeSize(scaling.from - 1));
-      weight = select(position.op("eq", inside), weight, 0);
-    }
-    if (method.excludesOutside || stretch != 1)
-      accumulate(total, "add", weight);
-    positions.push_back(position);
-    weights.push_back(weight);
+  for (int tap = 1 - method.radius(); tap <= method.radius(); ++tap) {
+    positions.push_back(base + tap);
+    weights.push_back(weightOf(positions.back(), (fraction - tap).op("abs"),
+                               scaling, method));
+    if (method.excludesOutside)
+      accumulate(total, "add", weights.back());
   }
 
   std::optional<Val> sum;
@@ -207,8 +233,13 @@ static Val interpolateExactly(NodeView &node, Val x, const Scaling &scaling,
   Val exact = numerators(node, scaling, sampling);
   Val divisor = exact.likeSize(sampling.divisor), base = exact / divisor;
   Val remainder = exact.op("mod", divisor).cast(x.dtype());
-  return interpolate(x, scaling, method, base,
-                     remainder / divisor.cast(x.dtype()));
+  Val y = interpolate(node, x, scaling, method, base,
+                      remainder / divisor.cast(x.dtype()));
+  if (!scaling.up.asVar() || !scaling.down.asVar())
+    return y;
+  // An axis that turns out to stay as it is must not spread a NaN.
+  Val stays = equals(base.likeSize(scaling.up), base.likeSize(scaling.down));
+  return select(stays, takeClamped(x, scaling, base), y);
 }
 
 static Val roundPlaces(Val places, StringRef rounding) {
@@ -233,9 +264,10 @@ static Val crop(NodeView &node, Val x, const Scaling &scaling,
   Val positions = base.cast(DType::I64);
   return select(
       equals(places, clamp(places, 0, last)).alignAt(scaling.axis, x.rank()),
-      method.mode == "nearest" ? takeClamped(x, scaling, positions)
-                               : interpolate(x, scaling, method, positions,
-                                             (places - base).cast(x.dtype())),
+      method.mode == "nearest"
+          ? takeClamped(x, scaling, positions)
+          : interpolate(node, x, scaling, method, positions,
+                        (places - base).cast(x.dtype())),
       method.outside);
 }
 
@@ -268,27 +300,54 @@ static void checkCount(StringRef what, size_t given, size_t axes) {
     fail({}, "there are {0} {1} for {2} axes", given, what, axes);
 }
 
-static std::vector<Scaling> scaleAll(const Val &x, ArrayRef<int64_t> axes,
-                                     ArrayRef<double> scales) {
-  checkCount("scales", scales.size(), axes.size());
+/// Exporters join the constant scales of the batch and the channels to the
+/// rest.
+static std::optional<double> knownElementOf(const Value *list,
+                                            int64_t position) {
+  if (list->constant)
+    return list->constant->at(position).toDouble();
+  const Node *producer = list->producer();
+  if (!producer || !producer->is("concat") || list->type.rank() != 1 ||
+      !list->type.staticShape())
+    return std::nullopt;
+  for (const Value *part : producer->operands()) {
+    int64_t count = part->type.elements().constantTerm();
+    if (position < count)
+      return knownElementOf(part, position);
+    position -= count;
+  }
+  return std::nullopt;
+}
+
+static std::vector<Scaling> scaleAll(NodeView &node, const Val &x,
+                                     ArrayRef<int64_t> axes, Val scales) {
+  if (std::optional<int64_t> count = scales.type().elements().asConstant())
+    checkCount("scales", *count, axes.size());
   std::vector<Scaling> scalings;
-  for (auto [axis, scale] : llvm::zip(axes, scales))
-    scalings.push_back(scaleBy(axis, x.dim(axis), scale));
+  for (auto [position, axis] : llvm::enumerate(axes)) {
+    std::optional<double> known = knownElementOf(scales.value(), position);
+    scalings.push_back(
+        known ? scaleBy(axis, x.dim(axis), *known)
+              : scaleBy(node, axis, x.dim(axis),
+                        scales.reshape({std::ssize(axes)}).at(0, position)));
+  }
   return scalings;
 }
 
 /// `Upsample`, and the first `Resize`.
 static void convertUpsample(NodeView &node) {
   Val x = node.input(0);
-  std::vector<double> scales;
-  if (node.opset < 7)
-    scales = {1, 1, node.real("height_scale"), node.real("width_scale")};
-  else
-    scales =
-        node.opset < 9 ? node.reals("scales") : node.realsOf(node.input(1));
+  Val one = node.sizes({1}, {}).cast(DType::F32);
+  Val scales =
+      node.opset >= 9
+          ? node.floatInput(1)
+          : one.likeList(node.opset >= 7 ? node.reals("scales")
+                                         : std::vector<double>{
+                                               1, 1, node.real("height_scale"),
+                                               node.real("width_scale")});
   Method method{node.choice("mode", {"nearest", "linear", "bilinear"})};
-  node.yield(
-      resize(node, x, scaleAll(x, axisRange(0, x.rank()), scales), method));
+  node.yield(resize(node, x, scaleAll(node, x, axisRange(0, x.rank()), scales),
+                    method));
 }
 
 static Method methodOf(NodeView &node) {
@@ -324,8 +383,8 @@ static void convertResize(NodeView &node) {
   if (isGiven(2) == isGiven(3))
     fail({}, "exactly one of the inputs scales and sizes must be given");
   if (isGiven(2))
-    return node.yield(resize(
-        node, x, scaleAll(x, axes, node.realsOf(node.input(2))), method));
+    return node.yield(
+        resize(node, x, scaleAll(node, x, axes, node.floatInput(2)), method));
 
   Shape sizes = measureSizes(node, node.input(3));
   checkCount("sizes", sizes.size(), axes.size());
@@ -335,8 +394,8 @@ static void convertResize(NodeView &node) {
       fail({}, "the sizes {0} hold a negative one", str(sizes));
     scalings.push_back(scaleTo(axis, x.dim(axis), size));
   }
-  if (policy != "stretch")
-    keepAspectRatio(scalings, policy == "not_larger");
+  if (policy != "stretch" && !scalings.empty())
+    keepAspectRatio(node, scalings, policy == "not_larger");
   node.yield(resize(node, x, scalings, method));
 }
 

@@ -1,8 +1,11 @@
+#include "frontend/Measure.h"
 #include "frontend/converters/Interpolation.h"
 #include "frontend/converters/Window.h"
 #include "ir/ops/Rule.h"
 
 #include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
 
 namespace plait::frontend {
 
@@ -124,7 +127,7 @@ static void convertGridSample(NodeView &node) {
 static void convertAffineGrid(NodeView &node) {
   node.floatInput(0);
   Val theta = node.inputOfRank(0, 3).widen();
-  Shape sizes = node.sizesOf(node.input(1));
+  Shape sizes = measureSizes(node, node.input(1));
   if (sizes.size() < 3 || theta.dim(1) != sizes.size() - 2 ||
       theta.dim(2) != sizes.size() - 1)
     fail({}, "the matrices {0} do not map an image of {1}", theta.type(),
@@ -147,52 +150,140 @@ static void convertAffineGrid(NodeView &node) {
   node.yield(grid.cast(node.input(0).dtype()));
 }
 
-/// The taps of `count` samples that lie evenly in each region along `axis`.
-static std::vector<Tap> regionTaps(NodeView &node, Val x, size_t axis,
-                                   const Index &count) {
+namespace {
+
+/// The bins of regions of interest. Tensors have the axes of the regions, the
+/// rows and columns of their bins, those of a bin's samples, and the channels.
+class Regions {
+public:
+  static constexpr size_t rank = 6;
+
+  Regions(NodeView &node, Val boxes, Shape bins)
+      : node(node), x(node.inputOfRank(0, 4)), bins(std::move(bins)),
+        boxes(boxes * node.real("spatial_scale", 1)) {}
+
+  /// The axis is 0 for rows and 1 for columns.
+  const Index &size(size_t axis) const { return x.dim(2 + axis); }
+  Val begin(size_t axis) const {
+    return boxes.at(1, 1 - axis).alignAt(0, rank);
+  }
+  Val end(size_t axis) const { return boxes.at(1, 3 - axis).alignAt(0, rank); }
+  Val bin(size_t axis) const { return steps(bins[axis], 1 + axis); }
+  Val perBin(Val extent, size_t axis) const {
+    return extent / extent.likeSize(bins[axis]);
+  }
+  /// The numbers of the samples, as far as the greatest of `counts`.
+  Val samples(Val counts, size_t axis) const {
+    Val most =
+        counts.cast(DType::I64).reduce("maximum", axisRange(0, counts.rank()));
+    return steps(measureSizes(node, apply("max", most, 1))[0], 3 + axis);
+  }
+
+  /// The input, for tables of images, rows and columns to pick from.
+  Val pixels() const {
+    return x.moveAxis(1, 3).reshape(
+        {x.dim(0), size(0), size(1), 1, 1, x.dim(1)});
+  }
+  Val asResult(Val pooled) const {
+    return pooled.reshape({boxes.dim(0), bins[0], bins[1], x.dim(1)})
+        .moveAxis(3, 1)
+        .cast(x.dtype());
+  }
+
+private:
+  Val steps(const Index &count, size_t axis) const {
+    return node.iota(count).cast(boxes.dtype()).alignAt(axis, rank);
+  }
+
+  NodeView &node;
+  Val x;
+  Shape bins;
+  Val boxes;
+};
+
+} // namespace
+
+static Val boxesOf(NodeView &node, int64_t columns) {
+  node.floatInput(1);
+  Val boxes = node.inputOfRank(1, 2).widen();
+  return boxes.reshape({boxes.dim(0), columns});
+}
+
+static void convertRoiAlign(NodeView &node) {
+  Regions regions(
+      node, boxesOf(node, 4),
+      {node.positive("output_height", 1), node.positive("output_width", 1)});
   bool isCentered =
       node.opset >= 16 &&
       node.choice("coordinate_transformation_mode",
                   {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  Val boxes = node.inputOfRank(1, 2).widen();
-  boxes = boxes.reshape({boxes.dim(0), 4}) * node.real("spatial_scale", 1);
-  if (isCentered)
-    boxes = boxes - 0.5;
-  Val begin = boxes.at(1, 3 - axis).alignAt(0, 4);
-  Val extent = boxes.at(1, 5 - axis).alignAt(0, 4) - begin;
-  if (!isCentered)
-    extent = apply("max", extent, 1);
-  Val steps = node.iota(count).cast(boxes.dtype()).alignAt(axis, 4) + 0.5;
-  Val place = begin + steps * extent.divideBySize(count);
-
-  Val isNear = place >= -1;
-  isNear = isNear & (place <= place.likeSize(x.dim(axis)));
-  std::vector<Tap> taps =
-      Sampler{"linear", "border"}.tapsAt(place, x.dim(axis));
-  for (Tap &tap : taps)
-    tap.isInside = isNear;
-  return taps;
-}
-
-static void convertRoiAlign(NodeView &node) {
-  Val x = node.inputOfRank(0, 4);
   int64_t ratio = node.integer("sampling_ratio", 0);
-  if (ratio < 1)
-    unsupported({}, "an adaptive number of samples is not supported, so "
-                    "sampling_ratio must be positive");
-  Index height = node.positive("output_height", 1);
-  Index width = node.positive("output_width", 1);
+  if (ratio < 0)
+    fail({}, "the attribute 'sampling_ratio' is negative");
+
   std::vector<Tap> taps = {
-      {{node.inputOfRank(2, 1).alignAt(0, 4), x.positions(1)}}};
-  taps = crossTaps(taps, regionTaps(node, x, 2, height * ratio));
-  taps = crossTaps(taps, regionTaps(node, x, 3, width * ratio));
+      {{node.inputOfRank(2, 1).alignAt(0, Regions::rank)}}};
+  std::optional<Val> cells, isSample;
+  for (size_t axis : {0, 1}) {
+    Val begin = regions.begin(axis) - (isCentered ? 0.5 : 0);
+    Val extent = (regions.end(axis) - (isCentered ? 0.5 : 0)) - begin;
+    Val width =
+        regions.perBin(isCentered ? extent : apply("max", extent, 1), axis);
+    Val count =
+        ratio ? width.like(static_cast<double>(ratio)) : width.op("ceil");
+    Val sample = regions.samples(count, axis);
+    count = apply("max", count, 0);
+    accumulate(cells, "mul", count);
+    accumulate(isSample, "and", sample < count);
+
+    Val place = begin + regions.bin(axis) * width;
+    place = place + (sample + 0.5) * width / count;
+    Val isNear =
+        equals(place, clamp(place, -1, place.likeSize(regions.size(axis))));
+    std::vector<Tap> line = Sampler{"linear", "border"}.tapsAt(
+        select(isNear, place, 0), regions.size(axis));
+    for (Tap &tap : line)
+      tap.isInside = isNear;
+    taps = crossTaps(taps, line);
+  }
 
   bool averages = node.choice("mode", {"avg", "max"}) == "avg";
-  Val samples = weigh(x, 0, taps, averages ? "add" : "max");
-  std::vector<int64_t> window = {ratio, ratio};
-  node.yield(node.standard(averages ? "AveragePool" : "MaxPool", {samples},
-                           {{"kernel_shape", window}, {"strides", window}})
-                 .cast(x.dtype()));
+  Val samples = weigh(regions.pixels(), 0, taps, averages ? "add" : "max");
+  if (!ratio)
+    samples = select(*isSample, samples, averages ? 0 : -INFINITY);
+  Val pooled = samples.reduce(averages ? "sum" : "maximum", {3, 4});
+  if (averages)
+    pooled = pooled / *cells;
+  node.yield(regions.asResult(select(*cells > 0, pooled, 0)));
+}
+
+static void convertMaxRoiPool(NodeView &node) {
+  Val rows = boxesOf(node, 5);
+  node.integers("pooled_shape");
+  Regions regions(node, rows.sliceAxis(1, 1, 4),
+                  toShape(node.integers("pooled_shape", 2, 1)));
+  auto roundAway = [](Val x) {
+    Val rounded = (x.op("abs") + 0.5).op("floor");
+    return select(x < 0, -rounded, rounded);
+  };
+  std::vector<Val> tables = {
+      rows.at(1, 0).cast(DType::I32).alignAt(0, Regions::rank)};
+  std::optional<Val> isFilled;
+  for (size_t axis : {0, 1}) {
+    Val begin = roundAway(regions.begin(axis)), bin = regions.bin(axis);
+    Val width = regions.perBin(
+        apply("max", roundAway(regions.end(axis)) - begin + 1, 1), axis);
+    Val size = begin.likeSize(regions.size(axis));
+    Val first = clamp((bin * width).op("floor") + begin, 0, size);
+    Val end = clamp(((bin + 1) * width).op("ceil") + begin, 0, size);
+    accumulate(isFilled, "and", first < end);
+    // A bin that is smaller than the largest repeats its last element.
+    Val place =
+        apply("min", first + regions.samples(end - first, axis), end - 1);
+    tables.push_back(apply("max", place, 0).cast(DType::I32));
+  }
+  Val peaks = regions.pixels().pick(0, tables).reduce("maximum", {3, 4});
+  node.yield(regions.asResult(select(*isFilled, peaks, 0)));
 }
 
 static void convertDeformConv(NodeView &node) {
@@ -241,8 +332,8 @@ static void convertDeformConv(NodeView &node) {
 
 static void convertCol2Im(NodeView &node) {
   Val x = node.inputOfRank(0, 3);
-  Shape image = node.sizesOf(node.input(1)),
-        block = node.sizesOf(node.input(2));
+  Shape image = measureSizes(node, node.input(1)),
+        block = measureSizes(node, node.input(2));
   if (image.size() != block.size() || image.empty())
     fail({}, "the image {0} and the block {1} must have one rank", str(image),
          str(block));
@@ -274,6 +365,7 @@ std::vector<Converter> samplingConverters() {
       {"Col2Im", 18, convertCol2Im},
       {"DeformConv", 19, convertDeformConv},
       {"GridSample", 16, convertGridSample},
+      {"MaxRoiPool", 1, convertMaxRoiPool},
       {"RoiAlign", 10, convertRoiAlign},
   };
 }

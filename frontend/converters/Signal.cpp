@@ -1,4 +1,5 @@
 #include "frontend/Converter.h"
+#include "frontend/Measure.h"
 #include "ir/ops/Rule.h"
 
 #include <bit>
@@ -166,7 +167,7 @@ static void convertDFT(NodeView &node) {
   if (axis == x.rank() - 1)
     fail({}, "the last axis holds the parts of a number, and is no signal");
   bool isInverse = node.flag("inverse"), isHalf = node.flag("onesided");
-  Index length = node.optionalInput(1) ? node.sizeInput(1)
+  Index length = node.optionalInput(1) ? measureInput(node, 1)
                  : isInverse && isHalf ? 2 * (x.dim(axis) - 1)
                                        : x.dim(axis);
   if (length.isConstant() && length.constantTerm() < 1)
@@ -186,18 +187,21 @@ static void convertSTFT(NodeView &node) {
   Val x = node.floatInput(0, 2);
   // PyTorch leaves out the last axis of a real signal.
   x = x.rank() == 2 ? x.insertAxis(2) : node.inputOfRank(0, 3);
-  int64_t step = node.integerInput(1);
+  Index step = measureInput(node, 1);
   std::optional<Val> window;
   if (node.optionalInput(2))
     window = node.inputOfRank(2, 1).cast(DType::F64);
-  Index length = node.optionalInput(3) ? node.sizeInput(3)
+  Index length = node.optionalInput(3) ? measureInput(node, 3)
                  : window              ? window->dim(0)
                                        : x.dim(1);
-  if (step < 1 || (length.isConstant() && length.constantTerm() < 1))
+  if (step.asConstant().value_or(1) < 1 || length.asConstant().value_or(1) < 1)
     fail({}, "the frames' step {0} and length {1} must be positive", step,
          length);
 
-  Val starts = node.iota((x.dim(1) - length) / step + 1).insertAxis(1);
+  // A step of 0 gives a negative count, which is refused.
+  Index count = ((x.dim(1) - length) / max(step, 1) + 2) * min(step, 1) - 1;
+  Val starts = node.iota(step.isConstant() ? count : abbreviate(node, count))
+                   .insertAxis(1);
   starts = starts * starts.likeSize(step);
   Val samples = starts + node.iota(length);
   Complex frames = partsOf(x).map([&](Val part) {
@@ -209,7 +213,7 @@ static void convertSTFT(NodeView &node) {
 }
 
 static void convertMelWeightMatrix(NodeView &node) {
-  Index bands = node.sizeInput(0), length = node.sizeInput(1);
+  Index bands = measureInput(node, 0), length = measureInput(node, 1);
   auto real = [&](size_t position) {
     return node.scalarInput(position).cast(DType::F64);
   };

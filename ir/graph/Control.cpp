@@ -67,8 +67,10 @@ public:
       inferIf();
     else if (node.is("loop"))
       inferLoop(Loop(node));
-    else
+    else if (node.is("bind"))
       inferBind();
+    else
+      inferDraw();
   }
 
   std::vector<Type> types;
@@ -102,6 +104,12 @@ private:
         type.elements() != node.symbols.size())
       fail({}, "bind needs {0} elements of type i64, but is given {1}",
            node.symbols.size(), type);
+    symbols = node.symbols;
+  }
+
+  void inferDraw() {
+    if (node.symbols.size() != 2)
+      fail({}, "draw gives 2 symbols, but {0} are named", node.symbols.size());
     symbols = node.symbols;
   }
 
@@ -195,8 +203,10 @@ private:
 static Node *addControl(Builder &builder, StringRef name,
                         std::vector<Value *> operands) {
   using enum OpDef::Kind;
-  static const OpDef ops[] = {
-      {"if", Other, 1, 1}, {"loop", Other, 0, ~0U}, {"bind", Other, 1, 1}};
+  static const OpDef ops[] = {{"if", Other, 1, 1},
+                              {"loop", Other, 0, ~0U},
+                              {"bind", Other, 1, 1},
+                              {"draw", Other, 0, 0}};
   Node *node = builder.insert();
   node->op =
       llvm::find_if(ops, [&](const OpDef &op) { return op.name == name; });
@@ -240,12 +250,22 @@ void finishControl(Builder &builder, Node &node, SymbolNamer namer) try {
   throw error.at(node.location);
 }
 
-Node *addBind(Builder &builder, Value *sizes,
-              std::vector<std::string> symbols) {
-  Node *node = addControl(builder, "bind", {sizes});
+static Node *addSymbols(Builder &builder, StringRef name,
+                        std::vector<Value *> operands,
+                        std::vector<std::string> symbols) {
+  Node *node = addControl(builder, name, std::move(operands));
   node->symbols = std::move(symbols);
   finishControl(builder, *node);
   return node;
+}
+
+Node *addBind(Builder &builder, Value *sizes,
+              std::vector<std::string> symbols) {
+  return addSymbols(builder, "bind", {sizes}, std::move(symbols));
+}
+
+Node *addDraw(Builder &builder, std::vector<std::string> symbols) {
+  return addSymbols(builder, "draw", {}, std::move(symbols));
 }
 
 std::vector<Type> inferControlTypes(const Node &node) try {
@@ -307,13 +327,14 @@ static void keepFixedDims(Builder &builder, const Loop &loop,
 Node *copyControl(Builder &builder, const Node &node,
                   std::vector<Value *> operands, Substitution &symbols,
                   RegionCopier copyRegion) {
-  if (node.is("bind")) {
+  if (node.regions().empty()) {
     std::vector<std::string> names;
     for (const std::string &symbol : node.symbols) {
       names.push_back(builder.module.freshSymbol(symbol));
       symbols[symbol] = Index::var(names.back());
     }
-    return addBind(builder, operands[0], std::move(names));
+    return addSymbols(builder, node.op->name, std::move(operands),
+                      std::move(names));
   }
   Node *copy = node.is("if")
                    ? beginIf(builder, operands[0])

@@ -3,8 +3,8 @@
 #include "ir/arith/Facts.h"
 #include "ir/graph/Builder.h"
 
-// The nodes that have no kernel: `if`, `loop` and `bind`. Where a size is known
-// only once such a node runs, the node binds a symbol to it.
+// The nodes that have no kernel: `if`, `loop`, `bind` and `draw`. Where a size
+// is known only once such a node runs, the node binds a symbol to it.
 
 namespace plait {
 
@@ -64,6 +64,10 @@ void finishControl(Builder &builder, Node &node, SymbolNamer namer = nullptr);
 /// Binds `symbols` to the elements of an `i64` tensor. The running program
 /// refuses a negative one.
 Node *addBind(Builder &builder, Value *sizes, std::vector<std::string> symbols);
+
+/// Binds two symbols: the number of draws that the context has made since its
+/// reset, and a number that differs from context to context.
+Node *addDraw(Builder &builder, std::vector<std::string> symbols);
 
 /// What `inferTypes` gives for a finished node. Throws if it is invalid.
 std::vector<Type> inferControlTypes(const Node &node);

@@ -81,6 +81,11 @@ private:
       bind(node, operands[0]);
       return {};
     }
+    if (node.is("draw")) {
+      symbols[node.symbols[0]] = draws++;
+      symbols[node.symbols[1]] = 0;
+      return {};
+    }
     if (const Func *callee = module.findFunc(node.callee))
       return interpret(module, *callee, operands);
     Kernel kernel = kernelOf(node, module);
@@ -149,6 +154,7 @@ private:
 
   const Module &module;
   Substitution symbols;
+  int64_t draws = 0;
   llvm::DenseMap<const Value *, Tensor> live;
 };
 

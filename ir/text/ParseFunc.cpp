@@ -33,6 +33,7 @@ private:
 
   Node *branch();
   Node *loop();
+  std::vector<std::string> newSymbols();
   Node *bind();
   /// Parses the braces of a region. `open` declares what it starts with.
   void region(Region &body, function_ref<void()> open = nullptr);
@@ -107,8 +108,8 @@ void FuncParser::BodyParser::node() {
       names.emplace_back(parseLocal(lexer), location);
     });
     lexer.expect("=");
-  } else if (!llvm::is_contained<StringRef>({"call", "if", "loop", "bind"},
-                                            lexer.peek().text)) {
+  } else if (!llvm::is_contained<StringRef>(
+                 {"call", "if", "loop", "bind", "draw"}, lexer.peek().text)) {
     lexer.expected(format("a node, such as %y = relu(%x), or '{0}'",
                           builder.place().parent() ? "yield" : "return"));
   }
@@ -117,6 +118,7 @@ void FuncParser::BodyParser::node() {
   Node *node = lexer.accept("if")     ? branch()
                : lexer.accept("loop") ? loop()
                : lexer.accept("bind") ? bind()
+               : lexer.accept("draw") ? addDraw(builder, newSymbols())
                                       : operation(start);
   std::vector<Value *> results = node->results();
   if (names.size() != results.size())
@@ -274,9 +276,14 @@ Node *FuncParser::BodyParser::loop() {
   return node;
 }
 
-Node *FuncParser::BodyParser::bind() {
+std::vector<std::string> FuncParser::BodyParser::newSymbols() {
   std::vector<std::string> names;
   lexer.separated([&] { names.push_back(newSymbol("the name of a symbol")); });
+  return names;
+}
+
+Node *FuncParser::BodyParser::bind() {
+  std::vector<std::string> names = newSymbols();
   lexer.expect("=");
   return addBind(builder, operand(), std::move(names));
 }

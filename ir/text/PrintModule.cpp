@@ -158,7 +158,7 @@ void FuncPrinter::control(const Node &node) {
   } else {
     llvm::interleaveComma(node.symbols, os,
                           [&](StringRef name) { os << Index::var(name); });
-    os << " = ";
+    os << (node.operands().empty() ? "" : " = ");
     uses(node.operands());
   }
 }

@@ -72,6 +72,9 @@ def test_with_inputs(name):
     prepared = plait.backend.prepare(model)
     for feeds, expected in data_sets(model, folder):
         compare(prepared.run(feeds), expected, CASES[name])
+    # ONNX's body of AffineGrid takes the ranks of its values from the input `size`.
+    ranks = {"size"} if fnmatch.fnmatchcase(name, "test_affine_grid_*_expanded") else set()
+    assert set(prepared.bound_inputs) <= {"axes", "axis", *ranks}
 
 
 @pytest.mark.parametrize("name", [mark(name) for name in CASES])

@@ -5,9 +5,10 @@ import itertools
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper
-from onnx_nodes import Named, Node, between, fixed, floats
+from onnx_nodes import Named, Node, assert_close, between, fixed, floats
 
 import plait
 import plait.backend
@@ -163,6 +164,22 @@ SIZES = [
          Named("bs", between(0, 8, 2, 5)), interleaved=1),
 ]
 
+SIZES_FROM_DATA = [
+    *(Node("Slice", loose(5, 9), np.array(starts), np.array(ends), None, np.array(steps))
+      for starts, ends, steps in [([-2, 1], [-END, END], [-2, 3]), ([9, 4], [0, 4], [-END, 1])]),
+    *(Node("Resize", image(1, 2, 10, 7), None, np.float32([1, 1, 0.75, 2.5]), mode=mode,
+           antialias=antialias)
+      for mode, antialias in [("nearest", 0), ("linear", 0), ("cubic", 1)]),
+    Node("Resize", np.float32([[2, 4], [np.nan] * 2]), None, np.float32([1, 2]), mode="linear",
+         expect=lambda *_: np.float32([[2, 2.5, 3.5, 4], [np.nan] * 4])),
+    Node("Resize", floats(10), None, np.float32([0.7]),
+         expect=lambda x, *_: x[[0, 2, 3, 4, 6, 7, 9]]),
+    Node("Resize", loose(3, 150), None, None, np.array([3, 2]), mode="linear", antialias=1),
+    Node("Resize", loose(6, 9), None, None, np.array([4, 5]),
+         keep_aspect_ratio_policy="not_smaller"),
+    Node("STFT", Named(".n.", floats(1, 50, 1)), np.array(7), floats(16)),
+]
+
 OLD_OPSETS = [
     Node("Add", floats(2, 3, 4), floats(3), broadcast=1, axis=1, consumed_inputs=[0], opset=1,
          expect=lambda a, b: a + b[:, None]),
@@ -204,6 +221,54 @@ OLD_OPSETS = [
 @pytest.mark.parametrize("node", SIZES, ids=repr)
 def test_symbolic_and_awkward_sizes(node):
     node.check()
+
+
+@pytest.mark.parametrize("node", SIZES_FROM_DATA, ids=repr)
+def test_sizes_from_data_need_no_binding(node):
+    assert_close(plait.compile(node.model).run(node.feeds), node.expected())
+
+
+def regions(count):
+    """Some are tiny or lie outside an image of 9 by 13, once they are halved."""
+    return (
+        np.sort(between(-6, 32, count, 2, 2) + floats(count, 2, 2) / 8, 1)
+        .reshape(-1, 4)
+        .astype("f4")
+    )
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("MaxRoiPool", image(2, 3, 9, 13), np.c_[np.float32([0, 1] * 20), regions(40)],
+             pooled_shape=[2, 3], spatial_scale=0.5, opset=16),
+        *(Node("RoiAlign", image(2, 3, 9, 13), Named("r.", regions(40)),
+               Named("r", between(0, 1, 40)), output_height=2, output_width=3, spatial_scale=0.5,
+               sampling_ratio=ratio, coordinate_transformation_mode=transformation, mode=mode,
+               opset=16)
+          for ratio, transformation, mode in [(0, "half_pixel", "avg"), (2, "half_pixel", "avg"),
+                                              (0, "output_half_pixel", "max")]),
+    ],
+    ids=repr,
+)  # fmt: skip
+def test_regions_of_interest(node):
+    session = onnxruntime.InferenceSession(node.model.SerializeToString())
+    assert_close(node.run(), session.run(None, node.feeds))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+def test_bit_cast_of_floats(dtype):
+    size = np.dtype(dtype).itemsize
+    powers = np.arange(4096, dtype=f"u{size}") << (8 * size - 12)
+    noise = np.frombuffer(np.random.default_rng(0).bytes(4096 * size), powers.dtype)
+    bits = np.concatenate([powers, powers - 1, powers + 1, noise])
+    with np.errstate(invalid="ignore"):
+        bits[np.isnan(bits.view(dtype))] = np.array(np.nan, dtype).view(bits.dtype)
+    for source, target in (dtype, f"i{size}"), (f"i{size}", dtype):
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(target))
+        (y,) = Node("BitCast", bits.view(source), to=code, opset=26).run()
+        assert y.dtype == target
+        np.testing.assert_array_equal(y.view(bits.dtype), bits)
 
 
 @pytest.mark.parametrize("node", OLD_OPSETS, ids=repr)
@@ -268,6 +333,9 @@ def test_every_half_rounds_to_the_nearest_float8(name):
         Node("GatherND", floats(3, 2), np.array([[0, 2]])),
         Node("ScatterElements", floats(3), np.array([2**40]), floats(1)),
         Node("ScatterND", floats(3, 2), np.array([[-4]]), floats(1, 2)),
+        Node("Slice", floats(3), np.array([0]), np.array([2]), None, np.array([0])),
+        Node("Resize", floats(3), None, np.float32([np.nan])),
+        Node("STFT", floats(1, 9, 1), np.array(0), floats(4)),
         Node("TopK", loose(2), fixed([3]), outputs=2),
         Node("Add", Named("a", floats(2)), Named("b", floats(3))),
         Node("Reshape", loose(5), fixed([2, -1])),

@@ -52,11 +52,13 @@ def _declare_ranks(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> None:
 
 
 def _inputs_to_bind(error: plait.Error) -> set[str]:
-    """The inputs that a refusal names, which it spells as the text format does."""
+    """The inputs behind an axis or a rank, which a refusal spells as the text format does."""
 
     def unescape(match: re.Match[str]) -> str:
         return match[1] if len(match[1]) == 1 else chr(int(match[1], 16))
 
+    if not re.search(r"is needed when compiling|\brank\b", str(error)):
+        return set()
     spelled = re.findall(r'--bind "((?:[^"\\]|\\.)*)"', str(error))
     return {re.sub(r'\\(["\\]|[0-9A-F]{2})', unescape, name) for name in spelled}
 
@@ -64,7 +66,7 @@ def _inputs_to_bind(error: plait.Error) -> set[str]:
 class BackendRep(base.BackendRep):
     """A model that is compiled at its first run.
 
-    An input whose elements decide a shape or an axis is bound as a constant, so the model is
+    An input whose elements decide a rank or an axis is bound as a constant, so the model is
     compiled again whenever that input changes.
     """
 
@@ -79,6 +81,11 @@ class BackendRep(base.BackendRep):
         self._outputs = [value.name for value in graph.output]
         self._narrow = _narrow_dtypes([*graph.input, *graph.output])
         self._compiled: tuple[plait.Model, dict[str, NDArray[Any]]] | None = None
+
+    @property
+    def bound_inputs(self) -> list[str]:
+        """The inputs that the latest run has made constants."""
+        return list(self._compiled[1]) if self._compiled else []
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes one array, a list in the order of the inputs, or a mapping from their names."""
