@@ -28,27 +28,6 @@ std::shared_ptr<void> allocateResult(int64_t bytes) {
   return {data, std::free};
 }
 
-/// Receives the outputs of one call as tensors.
-struct Results {
-  ArrayRef<Port> ports;
-  std::vector<Tensor> tensors;
-
-  /// A `plait_allocator`. No exception may pass through generated code.
-  static void *allocate(void *user, int64_t output, const int64_t *shape,
-                        int64_t bytes) noexcept {
-    Results &results = *static_cast<Results *>(user);
-    const Port &port = results.ports[output];
-    try {
-      results.tensors[output] =
-          Tensor(port.dtype, {shape, shape + port.shape.size()},
-                 allocateResult(bytes));
-      return results.tensors[output].mutableData();
-    } catch (const std::exception &) {
-      return nullptr;
-    }
-  }
-};
-
 /// The variant that a library of `program` would pick.
 std::shared_ptr<const Variant> pickVariant(const Program &program) {
   uint64_t missing = ~plait_host_features();
@@ -137,6 +116,21 @@ void Context::run(const plait_input *inputs, plait_output *outputs) {
   state->check(state->runtime.run(state->handle, inputs, outputs));
 }
 
+void Context::run(const plait_input *inputs, plait_output *outputs,
+                  function_ref<void *(size_t, int64_t)> allocate) {
+  // No exception may pass through generated code.
+  auto callback = [](void *user, int64_t output, const int64_t *,
+                     int64_t bytes) -> void * {
+    try {
+      return (*static_cast<decltype(allocate) *>(user))(output, bytes);
+    } catch (const std::exception &) {
+      return nullptr;
+    }
+  };
+  state->check(state->runtime.runWith(state->handle, inputs, outputs, callback,
+                                      &allocate));
+}
+
 std::vector<Tensor> Context::run(ArrayRef<Tensor> inputs) {
   if (inputs.size() != executable->inputs().size())
     fail({}, "the model takes {0} inputs, but {1} are given",
@@ -148,11 +142,15 @@ std::vector<Tensor> Context::run(ArrayRef<Tensor> inputs) {
                          input.shape().data()});
   ArrayRef<Port> ports = executable->outputs();
   llvm::SmallVector<plait_output, 8> outputs(ports.size());
-  Results results{ports, std::vector<Tensor>(ports.size())};
-  state->check(state->runtime.runWith(state->handle, arguments.data(),
-                                      outputs.data(), Results::allocate,
-                                      &results));
-  return std::move(results.tensors);
+  std::vector<Tensor> results(ports.size());
+  run(arguments.data(), outputs.data(), [&](size_t output, int64_t bytes) {
+    const int64_t *shape = outputs[output].shape;
+    results[output] =
+        Tensor(ports[output].dtype, {shape, shape + outputs[output].rank},
+               allocateResult(bytes));
+    return results[output].mutableData();
+  });
+  return results;
 }
 
 void Context::reset() { state->runtime.reset(state->handle); }

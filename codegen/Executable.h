@@ -37,6 +37,10 @@ public:
 
   /// `net_run` of the C interface, but a failure throws.
   void run(const plait_input *inputs, plait_output *outputs);
+  /// The same, where `allocate` gives the memory of each output without a
+  /// capacity.
+  void run(const plait_input *inputs, plait_output *outputs,
+           function_ref<void *(size_t output, int64_t bytes)> allocate);
   /// The same, into tensors that belong to the caller.
   std::vector<Tensor> run(ArrayRef<Tensor> inputs);
 

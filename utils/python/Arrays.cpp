@@ -165,10 +165,12 @@ Tensor ArrayPool::takeBlock(int64_t bytes) {
 }
 
 Array ArrayPool::make(DType dtype, ArrayRef<int64_t> shape, int64_t bytes) {
-  constexpr int64_t smallestBlock = int64_t{32} * 1024;
-  if (bytes < smallestBlock)
-    return newArray(dtype, shape, nullptr);
-  auto *loan = new Loan{weak_from_this(), takeBlock(bytes)};
+  return bytes < smallestBlock ? newArray(dtype, shape, nullptr)
+                               : lend(takeBlock(bytes), dtype, shape);
+}
+
+Array ArrayPool::lend(Tensor block, DType dtype, ArrayRef<int64_t> shape) {
+  auto *loan = new Loan{weak_from_this(), std::move(block)};
   nb::capsule owner(loan, Loan::end);
   Array array = newArray(dtype, shape, loan->block.mutableData());
   if (PyArray_SetBaseObject(asArray(array.object), owner.release().ptr()) < 0)

@@ -57,10 +57,15 @@ public:
 
   /// The elements are unspecified.
   Array make(DType dtype, ArrayRef<int64_t> shape, int64_t bytes);
+  /// The same in two steps, for a shape that is known only later.
+  Tensor takeBlock(int64_t bytes);
+  Array lend(Tensor block, DType dtype, ArrayRef<int64_t> shape);
+
+  /// NumPy's own allocator is as quick for less.
+  static constexpr int64_t smallestBlock = int64_t{32} * 1024;
 
 private:
   struct Loan;
-  Tensor takeBlock(int64_t bytes);
 
   size_t limit;
   /// The oldest is first.

@@ -26,12 +26,27 @@ nb::object asDict(nb::handle feeds) {
 struct Model::Caller {
   Caller(const std::shared_ptr<const Executable> &executable, int threads)
       : context(executable, threads), inputs(executable->inputs().size()),
-        shapes(inputs.size()), outputs(executable->outputs().size()) {}
+        shapes(inputs.size()), outputs(executable->outputs().size()),
+        blocks(outputs.size()), lastBytes(outputs.size()) {}
+
+  /// Runs without the GIL. A block that is too large would be kept alive by its
+  /// array, so only the small ones, which are copied, may be.
+  void *allocate(size_t output, int64_t bytes) {
+    std::optional<Tensor> &block = blocks[output];
+    int64_t wanted = std::max(bytes, ArrayPool::smallestBlock);
+    if (!block || block->bytes() != wanted)
+      block = Tensor::allocate(DType::U8, {wanted});
+    return block->mutableData();
+  }
 
   Context context;
   std::vector<plait_input> inputs;
   std::vector<std::vector<int64_t>> shapes;
   std::vector<plait_output> outputs;
+  /// The memory of each output whose size only the run tells, and its last
+  /// size.
+  std::vector<std::optional<Tensor>> blocks;
+  std::vector<int64_t> lastBytes;
   /// Keeps the inputs alive, whatever other threads do to their dict.
   std::vector<nb::object> inputArrays;
 };
@@ -156,11 +171,16 @@ nb::object Model::call(Caller &caller) {
       caller.outputs[i].data = array.data;
       caller.outputs[i].capacity = known->bytes;
       PyList_SET_ITEM(results.ptr(), i, array.object.release().ptr());
+    } else if (!caller.blocks[i] && caller.lastBytes[i] > 0) {
+      caller.blocks[i] = arrays->takeBlock(caller.lastBytes[i]);
     }
   }
   {
     nb::gil_scoped_release unlocked;
-    caller.context.run(caller.inputs.data(), caller.outputs.data());
+    caller.context.run(caller.inputs.data(), caller.outputs.data(),
+                       [&](size_t output, int64_t bytes) {
+                         return caller.allocate(output, bytes);
+                       });
   }
   for (Py_ssize_t i = 0; i < count; ++i) {
     if (staticOutputs[i])
@@ -168,10 +188,15 @@ nb::object Model::call(Caller &caller) {
     const plait_output &output = caller.outputs[i];
     auto dtype = static_cast<DType>(output.dtype);
     ArrayRef<int64_t> shape(output.shape, output.rank);
-    int64_t bytes = bytesOf(dtype, shape);
-    Array array = arrays->make(dtype, shape, bytes);
-    std::copy_n(static_cast<const char *>(output.data), bytes,
-                static_cast<char *>(array.data));
+    int64_t bytes = caller.lastBytes[i] = bytesOf(dtype, shape);
+    bool isSmall = bytes < ArrayPool::smallestBlock;
+    Array array =
+        isSmall ? arrays->make(dtype, shape, bytes)
+                : arrays->lend(*std::exchange(caller.blocks[i], std::nullopt),
+                               dtype, shape);
+    if (isSmall)
+      std::copy_n(static_cast<const char *>(output.data), bytes,
+                  static_cast<char *>(array.data));
     PyList_SET_ITEM(results.ptr(), i, array.object.release().ptr());
   }
   return results;
