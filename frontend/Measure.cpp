@@ -38,16 +38,42 @@ static bool needsNoSymbols(Val sizes) {
          *count > maxMeasured || contentsOf(sizes.value());
 }
 
+/// Whether two values are computed alike, within `budget` nodes.
+static bool areAlike(const Value *lhs, const Value *rhs, int &budget) {
+  if (lhs == rhs || lhs->type != rhs->type || --budget < 0)
+    return lhs == rhs;
+  if (lhs->constant && rhs->constant)
+    return lhs->constant->elements() <= maxMeasured &&
+           *lhs->constant == *rhs->constant;
+  const Node *first = lhs->producer(), *second = rhs->producer();
+  return first && second && first->op && !first->isControl() &&
+         first->op == second->op && first->results().size() == 1 &&
+         first->attributes == second->attributes &&
+         llvm::equal(first->operands(), second->operands(),
+                     [&](const Value *a, const Value *b) {
+                       return areAlike(a, b, budget);
+                     });
+}
+
+/// An earlier `bind` of the same sizes. Exporters repeat the nodes that give
+/// them, and equal symbols keep sizes provably equal.
+static const Node *findBind(const Region &place, const Value *sizes) {
+  constexpr int maxCompared = 64;
+  for (const Region *region = &place; region;
+       region = region->parent() ? region->parent()->parent() : nullptr)
+    for (const Node *node : region->nodes())
+      if (int budget = maxCompared;
+          node->is("bind") && areAlike(node->operand(0), sizes, budget))
+        return node;
+  return nullptr;
+}
+
 static Shape bind(NodeView &node, Val sizes) {
   Builder &builder = node.surroundings().builder;
   Value *value = sizes.cast(DType::I64).value();
-  // Equal symbols keep sizes provably equal.
-  auto earlier = llvm::find_if(value->users(), [&](const Node *user) {
-    return user->is("bind") && user->parent()->encloses(&builder.place());
-  });
   std::vector<std::string> names;
-  if (earlier != value->users().end()) {
-    names = (*earlier)->symbols;
+  if (const Node *earlier = findBind(builder.place(), value)) {
+    names = earlier->symbols;
   } else {
     while (value->type.elements() != names.size()) {
       names.push_back(builder.module.freshSymbol("size"));

@@ -184,16 +184,21 @@ static Val imageScaler(NodeView &node, Val x) {
   return scaled + x.likeList(node.reals("bias")).alignAt(1, x.rank());
 }
 
-/// A factor of 2 to the width or more wraps to 0, and so does the result.
+/// Shifts by each bit of the count in turn. A count of the width or more gives
+/// 0.
 static void convertBitShift(NodeView &node) {
   Val x = node.input(0);
   if (!isUnsigned(x.dtype()))
     fail({}, "the input must hold unsigned integers, but is {0}", x.type());
   node.text("direction");
-  Val factor = apply("pow", 2, node.input(1));
-  node.yield(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT"
-                 ? x * factor
-                 : x / factor);
+  StringRef op =
+      node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "mul" : "div";
+  Val count = node.input(1);
+  int width = 8 * static_cast<int>(bytesOf(x.dtype()));
+  for (int bit = 1; bit < width; bit *= 2)
+    x = select(equals(count & count.like(bit), 0), x,
+               apply(op, x, std::ldexp(1, bit)));
+  node.yield(select(count < width, x, 0));
 }
 
 static void convertIdentity(NodeView &node) { node.yield(node.anyInput(0)); }

@@ -339,24 +339,29 @@ static void convertCol2Im(NodeView &node) {
          str(block));
   Window window(node, block);
   Shape counts = window.countsOver(image);
-  Shape padded = {x.dim(0), divideEvenly(x.dim(1), product(block))};
-  Shape shape = padded, starts(2, 0), listed = padded;
-  listed.push_back(product(block) * product(counts));
-  listed.resize(image.size() + 2, 1);
-
-  std::vector<Val> tables;
+  // With the planes last, each cell adds a whole row to its pixel.
+  Index channels = divideEvenly(x.dim(1), product(block));
+  Index planes = x.dim(0) * channels, cells = product(block) * product(counts);
+  Val pixel = node.sizes({0}, {});
+  Shape padded, starts;
   for (auto [position, axis] : llvm::enumerate(window.axes)) {
-    Val cell = window.positions(node, counts, position);
-    tables.push_back((cell + cell.likeSize(axis.before))
-                         .reshape({1, 1, listed[2]})
-                         .alignAt(0, listed.size()));
     padded.push_back(axis.before + image[position] + axis.after);
     starts.push_back(axis.before);
-    shape.push_back(image[position]);
+    pixel = pixel * pixel.likeSize(padded.back()) +
+            window.positions(node, counts, position) +
+            pixel.likeSize(axis.before);
   }
-  Val sums = x.widen().like(0).expand(padded).scatter(
-      2, tables, x.widen().reshape(listed), "sum");
-  node.yield(sums.slice(starts, Shape(shape.size(), 1), shape).cast(x.dtype()));
+  Val rows = x.widen().reshape({planes, cells}).moveAxis(0, 1);
+  Val sums = rows.like(0)
+                 .expand({product(padded), planes})
+                 .scatter(0, pixel.reshape({cells, 1}), rows, "sum");
+  padded.insert(padded.begin(), {x.dim(0), channels});
+  image.insert(image.begin(), {x.dim(0), channels});
+  starts.insert(starts.begin(), 2, 0);
+  node.yield(sums.moveAxis(1, 0)
+                 .reshape(padded)
+                 .slice(starts, Shape(image.size(), 1), image)
+                 .cast(x.dtype()));
 }
 
 std::vector<Converter> samplingConverters() {

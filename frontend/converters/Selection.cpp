@@ -4,6 +4,8 @@
 #include "frontend/Measure.h"
 #include "frontend/Regions.h"
 
+#include <cmath>
+
 namespace plait::frontend {
 
 static Val flattened(Val x) { return x.reshape({x.type().elements()}); }
@@ -14,8 +16,9 @@ static ValList coordinatesOf(Val positions, ArrayRef<Index> shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Val stride =
         positions.likeSize(max(product(shape.drop_front(axis + 1)), 1));
-    coordinates.push_back(apply("mod", positions / stride,
-                                positions.likeSize(max(shape[axis], 1))));
+    coordinates.push_back(axis + 1 < shape.size() ? positions / stride
+                                                  : positions);
+    positions = positions - coordinates.back() * stride;
   }
   return coordinates;
 }
@@ -35,11 +38,8 @@ static void convertCompress(NodeView &node) {
 }
 
 /// The positions of a list's elements in order. Equal ones keep theirs.
-static Val orderOf(Val list, bool descends = false) {
-  return list.op("arg_sort", {},
-                 {{"axis", Index(0)},
-                  {"count", list.dim(0)},
-                  {"largest", Index(descends)}});
+static Val orderOf(Val list) {
+  return list.op("arg_sort", {}, {{"axis", Index(0)}, {"count", list.dim(0)}});
 }
 
 /// The list that holds each of `values` at its place in the permutation.
@@ -92,36 +92,36 @@ static void convertUnique(NodeView &node) {
 
 /// The least and then the greatest coordinates of each box.
 static Val cornersOf(Val boxes, bool isCentered) {
-  Val first = boxes.sliceAxis(1, 0, 2), second = boxes.sliceAxis(1, 2, 2);
+  Val first = boxes.sliceAxis(2, 0, 2), second = boxes.sliceAxis(2, 2, 2);
   if (isCentered)
-    return concatenate({first - second * 0.5, first + second * 0.5}, 1);
+    return concatenate({first - second * 0.5, first + second * 0.5}, 2);
   return concatenate({apply("min", first, second), apply("max", first, second)},
-                     1);
+                     2);
 }
 
 static void convertNonMaxSuppression(NodeView &node) {
   Val scores = node.inputOfRank(1, 3), boxes = node.inputOfRank(0, 3);
   const Shape &shape = scores.shape();
   boxes = boxes.reshape({shape[0], boxes.dim(1), boxes.dim(2)})
-              .reshape({shape[0], shape[2], 4})
-              .reshape({shape[0] * shape[2], 4});
-  Val all = flattened(scores);
-  Val picks = node.optionalInput(4)
-                  ? positionsWhere(node, all > node.scalarInput(4))
-                  : node.iota(all.dim(0));
-  // The candidates of each class of each image come together, the best first.
-  picks = picks.take(0, orderOf(all.take(0, picks), /*descends=*/true));
-  Val perClass = picks.likeSize(max(shape[2], 1));
-  picks = picks.take(0, orderOf(picks / perClass));
-
-  ValList at = coordinatesOf(picks, shape);
-  Val corners = cornersOf(boxes.take(0, at[0] * perClass + at[2]),
-                          node.flag("center_point_box"));
-  Val limit = node.optionalInput(2) ? node.scalarInput(2) : picks.like(0);
-  Val overlap = node.optionalInput(3) ? node.scalarInput(3) : corners.like(0);
-  Val isKept = corners.op("suppress", {picks / perClass, limit, overlap});
-  node.yield(stack(
-      coordinatesOf(picks.take(0, positionsWhere(node, isKept)), shape), 1));
+              .reshape({shape[0], shape[2], 4});
+  Val least = scores.like(NAN);
+  if (node.optionalInput(4)) {
+    least = node.scalarInput(4);
+    // A NaN exceeds no threshold.
+    scores = select(scores > least, scores, -INFINITY);
+  }
+  Index limit;
+  if (node.optionalInput(2)) {
+    Val given = clamp(node.scalarInput(2), 0, INT32_MAX);
+    limit =
+        measureSizes(node, apply("min", given, given.likeSize(shape[2])))[0];
+  }
+  Val overlap = node.optionalInput(3) ? node.scalarInput(3) : boxes.like(0);
+  Val kept = cornersOf(boxes, node.flag("center_point_box"))
+                 .op("suppress", {scores, least, overlap}, {{"limit", limit}});
+  Val picks = positionsWhere(node, flattened(kept) >= 0);
+  ValList at = coordinatesOf(picks, kept.shape());
+  node.yield(stack({at[0], at[1], flattened(kept).take(0, picks)}, 1));
 }
 
 std::vector<Converter> selectionConverters() {

@@ -130,14 +130,21 @@ static void defineScatter(Rule &rule) {
 
   Buffer y = rule.compute("scatter", axesOf(x.type.shape),
                           [&](Point at) { return load(x, at); });
-  rule.loop(axesOf(domain, "u"), [&](Point at) {
+  auto update = [&](Point at) {
     std::vector<Index> target = tables.lookUp(at, domain, at);
     Expr value = load(updates, at);
     if (reducer != "none")
       value = builtinReducer(reducer, x.type.dtype)
                   ->combine(load(y, target), value)[0];
     rule.store(y, target, value);
-  });
+  };
+  bool movesRows = !domain.empty() && domain.back() != 1 &&
+                   !tables.addresses(domain.size() - 1) &&
+                   llvm::all_of(tables.shapes, [](const Shape &shape) {
+                     return shape.back() == 1;
+                   });
+  rule.loop(axesOf(domain, "u"), update,
+            movesRows ? LoopKind::Vectorized : LoopKind::Serial);
   rule.yield(y);
 }
 

@@ -1,4 +1,6 @@
-#include "ir/ops/Rule.h"
+#include "ir/ops/Heap.h"
+
+#include "llvm/ADT/STLExtras.h"
 
 namespace plait {
 
@@ -12,130 +14,76 @@ static void defineAccumulate(Rule &rule) {
   ReducerRef reducer =
       builtinReducer(rule.choice("reducer", {"sum", "product"}), dtype);
 
-  Buffer running = rule.allocate("Running", {dtype, x.type.shape});
-  rule.loop(axesOf(x.type.shape, "s"), [&](Point step) {
-    auto pointAt = [&](const Index &done) {
-      return replaced(step, axis,
-                      isReversed ? x.type.shape[axis] - 1 - done : done);
+  Buffer y = rule.allocate("Accumulated", x.type);
+  const Index &length = x.type.shape[axis];
+  std::vector<Range> axes = axesOf(x.type.shape);
+  ArrayRef<Range> outer = ArrayRef(axes).take_front(axis);
+  ArrayRef<Range> inner = ArrayRef(axes).drop_front(axis + 1);
+  Shape across = ArrayRef(x.type.shape).drop_front(axis + 1);
+  rule.shareOut(outer, 2 * length * product(across), [&](Point line) {
+    Buffer total = rule.allocate("Total", {dtype, across});
+    auto start = [&](Point at) {
+      rule.store(total, at, Expr::constant(reducer->identity[0]));
     };
-    std::vector<Index> here = pointAt(step[axis]);
-    std::vector<Index> last = pointAt(step[axis] - 1);
-    Expr next = widen(load(x, isExclusive ? last : here));
-    rule.store(
-        running, here,
-        select(isLess(0, step[axis]),
-               reducer->combine(load(running, last), next)[0],
-               isExclusive ? Expr::constant(reducer->identity[0]) : next));
+    rule.loop(inner, start, LoopKind::Vectorized);
+    rule.loop(axes[axis], [&](Point step) {
+      auto advance = [&](Point at) {
+        std::vector<Index> here = line.vec();
+        here.push_back(isReversed ? length - 1 - step[0] : step[0]);
+        llvm::append_range(here, at);
+        Expr result = Expr::cast(x.type.dtype, load(total, at));
+        if (isExclusive)
+          rule.store(y, here, result);
+        rule.store(total, at,
+                   reducer->combine(load(total, at), widen(load(x, here)))[0]);
+        if (!isExclusive)
+          rule.store(y, here, result);
+      };
+      rule.loop(inner, advance, LoopKind::Vectorized);
+    });
   });
-  rule.yieldAs(x.type.dtype, running);
+  rule.yield(y);
 }
 
-namespace {
+/// The positions of the first elements of each line in sorted order. They are
+/// kept in a heap whose root is the one that comes last.
+static void defineArgSort(Rule &rule) {
+  Buffer x = rule.operand(0);
+  size_t axis = rule.axis("axis", x.type.rank());
+  Index count = rule.index("count"), length = x.type.shape[axis];
+  rule.require(holds({count, length - count}),
+               "cannot take {0} elements of {1}", count, length);
+  Buffer y = rule.allocate("Positions",
+                           {DType::I64, replaced(x.type.shape, axis, count)});
+  Heap::Order order{.descends = rule.integer("largest") != 0,
+                    .hasFirstAtRoot = false};
 
-/// Finds the positions of the first elements of each line in sorted order. It
-/// keeps them in a heap whose root is the one that comes last.
-class Selection {
-public:
-  explicit Selection(Rule &rule)
-      : rule(rule), x(rule.operand(0)), axis(rule.axis("axis", x.type.rank())),
-        count(rule.index("count")), takesLargest(rule.integer("largest")),
-        heap(rule.allocate("Positions",
-                           {DType::I64, replaced(x.type.shape, axis, count)})),
-        item(rule.allocate("Item", {DType::I64})),
-        hole(rule.allocate("Hole", {DType::I64})),
-        child(rule.allocate("Child", {DType::I64})) {}
-
-  void define() {
-    const Index &length = x.type.shape[axis];
-    rule.require(holds({count, length - count}),
-                 "cannot take {0} elements of {1}", count, length);
-    rule.when(isLess(0, count), [&] {
-      rule.loop(axesOf(replaced(x.type.shape, axis, 1)), [&](Point at) {
-        line = at;
-        selectFrom(length);
-      });
-    });
-    rule.yield(heap);
-  }
-
-private:
-  void selectFrom(const Index &length) {
-    rule.loop(Range{"built", count}, [&](Point built) {
-      Index place = count - 1 - built[0];
-      sink(Expr::index(place), place, count);
-    });
-    rule.loop(Range{"rest", length - count}, [&](Point rest) {
-      Expr next = Expr::index(count + rest[0]);
-      rule.when(precedes(next, entry(0)), [&] { sink(next, 0, count); });
-    });
-    rule.loop(Range{"sorted", count - 1}, [&](Point sorted) {
-      Index end = count - 1 - sorted[0];
-      rule.store(item, {}, entry(end));
-      setEntry(end, entry(0));
-      sink(load(item, {}), 0, end);
-    });
-  }
-
-  /// Puts `position` into the part of a heap of `size` that `root` heads.
-  void sink(const Expr &position, const Index &root, const Index &size) {
-    Index above = toIndex(load(hole, {})), below = toIndex(load(child, {}));
-    auto set = [&](const Buffer &scalar, const Index &value) {
-      rule.store(scalar, {}, Expr::index(value));
+  auto sortLine = [&](Point line) {
+    Heap heap(rule, x.type.dtype, count, order);
+    auto element = [&](const Index &position) {
+      return Heap::Entry{load(x, replaced(line, axis, position)),
+                         Expr::index(position)};
     };
-    rule.store(item, {}, position);
-    set(hole, root);
-    set(child, 2 * root + 1);
-    rule.repeatWhile(isLess(below, size), [&] {
-      rule.when(isLess(below + 1, size), [&] {
-        rule.when(precedes(entry(below), entry(below + 1)),
-                  [&] { set(child, below + 1); });
-      });
-      rule.when(precedes(load(item, {}), entry(below)), [&] {
-        setEntry(above, entry(below));
-        set(hole, below);
-      });
-      rule.store(child, {},
-                 select(isEqual(above, below), Expr::index(2 * below + 1),
-                        Expr::index(size)));
+    rule.loop(Range{"first", count},
+              [&](Point at) { heap.set(at[0], element(at[0])); });
+    heap.arrange(count);
+    rule.loop(Range{"rest", length - count}, [&](Point at) {
+      Heap::Entry next = element(count + at[0]);
+      rule.when(heap.precedes(next.key, heap.at(0).key),
+                [&] { heap.sink(next, 0, count); });
     });
-    setEntry(above, load(item, {}));
-  }
-
-  /// A NaN is the largest value, and the lower position wins a tie.
-  Expr precedes(const Expr &first, const Expr &second) const {
-    using enum ScalarOp;
-    auto exceeds = [&](const Expr &lhs, const Expr &rhs) {
-      Expr a = load(x, replaced(line, axis, toIndex(lhs)));
-      Expr b = load(x, replaced(line, axis, toIndex(rhs)));
-      if (!takesLargest)
-        std::swap(a, b);
-      return Expr::op(
-          And, {Expr::op(Not, {Expr::op(Le, {a, b})}), Expr::op(Eq, {b, b})});
-    };
-    return select(Expr::op(Lt, {first, second}),
-                  Expr::op(Not, {exceeds(second, first)}),
-                  exceeds(first, second));
-  }
-
-  Expr entry(const Index &place) const {
-    return load(heap, replaced(line, axis, place));
-  }
-  void setEntry(const Index &place, const Expr &value) {
-    rule.store(heap, replaced(line, axis, place), value);
-  }
-
-  Rule &rule;
-  Buffer x;
-  size_t axis;
-  Index count;
-  bool takesLargest;
-  Buffer heap, item, hole, child;
-  std::vector<Index> line;
-};
-
-} // namespace
-
-static void defineArgSort(Rule &rule) { Selection(rule).define(); }
+    rule.loop(Range{"sorted", count}, [&](Point at) {
+      Index last = count - 1 - at[0];
+      rule.store(y, replaced(line, axis, last), heap.at(0).position);
+      heap.sink(heap.at(last), 0, last);
+    });
+  };
+  rule.when(isLess(0, count), [&] {
+    rule.shareOut(axesOf(replaced(x.type.shape, axis, 1)),
+                  2 * length + 100 * count, sortLine);
+  });
+  rule.yield(y);
+}
 
 std::vector<OpDef> orderingOps() {
   using enum OpDef::Kind;

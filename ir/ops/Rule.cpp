@@ -299,7 +299,8 @@ Body Rule::nested(function_ref<void()> body) {
   return std::exchange(kernel.body, std::move(outer));
 }
 
-void Rule::loop(ArrayRef<Range> ranges, function_ref<void(Point)> body) {
+void Rule::loop(ArrayRef<Range> ranges, function_ref<void(Point)> body,
+                LoopKind innermost) {
   std::vector<Index> at;
   for (const Range &range : ranges) {
     if (range.extent == 0)
@@ -309,9 +310,35 @@ void Rule::loop(ArrayRef<Range> ranges, function_ref<void(Point)> body) {
   Body nest = nested([&] { body(at); });
   for (auto [index, range] : llvm::reverse(llvm::zip(at, ranges)))
     if (const std::string *var = index.asVar())
-      nest = {Stmt(For{*var, range.extent, LoopKind::Serial, std::move(nest)},
-                   kernel.location)};
+      nest = {
+          Stmt(For{*var, range.extent,
+                   std::exchange(innermost, LoopKind::Serial), std::move(nest)},
+               kernel.location)};
   llvm::append_range(kernel.body, nest);
+}
+
+void Rule::shareOut(ArrayRef<Range> ranges, const Index &cycles,
+                    function_ref<void(Point)> body) {
+  static constexpr int64_t briefCycles = 20'000;
+  auto guess = [](const Index &size) {
+    return static_cast<double>(size.asConstant().value_or(briefCycles));
+  };
+  double total = guess(cycles);
+  size_t longest = 0;
+  for (auto [position, range] : llvm::enumerate(ranges)) {
+    total *= guess(range.extent);
+    // A first dimension that is symbolic is a batch, which is often 1.
+    if (guess(range.extent) >= guess(ranges[longest].extent))
+      longest = position;
+  }
+  if (ranges.empty() || total < briefCycles)
+    return loop(ranges, body);
+  std::vector<Range> rest = ranges.vec();
+  rest[longest].extent = 1;
+  auto task = [&](Point shared) {
+    loop(rest, [&](Point at) { body(replaced(at, longest, shared[0])); });
+  };
+  loop(ranges[longest], task, LoopKind::Parallel);
 }
 
 void Rule::when(const Expr &condition, function_ref<void()> body) {

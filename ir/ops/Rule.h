@@ -98,10 +98,15 @@ public:
               function_ref<std::vector<Expr>(Point at, Point over)> body);
 
   /// A sequential algorithm is written as plain statements, which each of these
-  /// adds to the body that is being built. Buffers are allocated outside loops.
+  /// adds to the body that is being built. Results are allocated outside loops.
   Buffer allocate(StringRef name, Type type);
   void store(const Buffer &buffer, Point at, Expr value);
-  void loop(ArrayRef<Range> ranges, function_ref<void(Point at)> body);
+  void loop(ArrayRef<Range> ranges, function_ref<void(Point at)> body,
+            LoopKind innermost = LoopKind::Serial);
+  /// Loops whose steps are independent, and each take about `cycles`. Threads
+  /// share them, unless they are known to be brief.
+  void shareOut(ArrayRef<Range> ranges, const Index &cycles,
+                function_ref<void(Point at)> body);
   void when(const Expr &condition, function_ref<void()> body);
   void repeatWhile(const Expr &condition, function_ref<void()> body);
 

@@ -1,15 +1,16 @@
 #include "ir/ops/Suppression.h"
 
-#include "ir/ops/Rule.h"
+#include "ir/ops/Heap.h"
 
 namespace plait {
 
 /// Whether the intersection of two boxes exceeds `threshold` of their union.
-static Expr overlaps(const Buffer &boxes, const Index &first,
-                     const Index &second, const Expr &threshold) {
+static Expr overlaps(const Buffer &boxes, const Index &image,
+                     const Index &first, const Index &second,
+                     const Expr &threshold) {
   using enum ScalarOp;
   auto edge = [&](const Index &box, int64_t side) {
-    return load(boxes, {box, side});
+    return load(boxes, {image, box, side});
   };
   auto area = [&](const Index &box) {
     return (edge(box, 2) - edge(box, 0)) * (edge(box, 3) - edge(box, 1));
@@ -26,61 +27,80 @@ static Expr overlaps(const Buffer &boxes, const Index &first,
                               threshold})});
 }
 
-/// Which boxes stay, in greedy non-maximum suppression. A box is its two least
-/// and its two greatest coordinates. Those of a group are adjacent, the best
-/// first, and a limited number of each group stay.
+/// Greedy non-maximum suppression, for each class of each image. A box is its
+/// two least and its two greatest coordinates. The result lists up to `limit`
+/// boxes, the best first, and then holds -1. A score of at most `Least` is out,
+/// so a NaN there lets in all.
 static void defineSuppress(Rule &rule) {
-  Buffer boxes = rule.operand(0, "Boxes"), groups = rule.operand(1, "Groups");
-  Buffer limit = rule.operand(2, "Limit"),
+  Buffer boxes = rule.operand(0, "Boxes"), scores = rule.operand(1, "Scores");
+  Buffer least = rule.operand(2, "Least"),
          threshold = rule.operand(3, "Threshold");
-  DType dtype = boxes.type.dtype;
-  if (groups.type.rank() != 1 || !isFloat(dtype) ||
-      boxes.type.shape != Shape{groups.type.shape[0], 4} ||
-      limit.type != Type{DType::I64} || threshold.type != Type{dtype})
-    rule.refuse(
-        "the operands must be floats [n, 4], groups [n], an i64[] and a "
-        "float [], but are {0}, {1}, {2} and {3}",
-        boxes.type, groups.type, limit.type, threshold.type);
+  DType dtype = rule.commonType();
+  const Shape &shape = scores.type.shape;
+  if (shape.size() != 3 || !isFloat(dtype) ||
+      boxes.type.shape != Shape{shape[0], shape[2], 4} ||
+      least.type.rank() != 0 || threshold.type.rank() != 0)
+    rule.refuse("the operands must be floats [images, n, 4], [images, classes, "
+                "n], [] and [], but are {0}, {1}, {2} and {3}",
+                boxes.type, scores.type, least.type, threshold.type);
+  Index limit = rule.index("limit");
+  rule.require(holds(limit), "the limit {0} is negative", limit);
+  Buffer kept = rule.compute("kept", axesOf({shape[0], shape[1], limit}),
+                             [](Point) { return Expr::index(-1); });
 
-  Index count = groups.type.shape[0];
-  auto zeros = [&](StringRef name, DType type, const Shape &shape) {
-    return rule.compute(name, axesOf(shape),
-                        [&](Point) { return Expr::constant(type, 0); });
-  };
-  Buffer stays = zeros("stays", DType::Bool, {count});
-  Buffer kept = zeros("kept", DType::I64, {count});
-  Buffer total = zeros("total", DType::I64, {}),
-         seen = zeros("seen", DType::I64, {});
-  Index keptCount = toIndex(load(total, {})),
-        compared = toIndex(load(seen, {}));
-
-  rule.loop(Range{"box", count}, [&](Point at) {
-    const Index &box = at[0];
-    rule.when(Expr::op(ScalarOp::Ne,
-                       {load(groups, box), load(groups, max(box - 1, 0))}),
-              [&] { rule.store(total, {}, Expr::index(0)); });
-    rule.when(Expr::op(ScalarOp::Lt, {load(total, {}), load(limit, {})}), [&] {
-      rule.store(seen, {}, Expr::index(0));
-      // An overlap ends the search past the last of the kept boxes.
-      rule.repeatWhile(isLess(compared, keptCount), [&] {
-        Index other = toIndex(load(kept, compared));
-        rule.store(seen, {},
-                   select(overlaps(boxes, box, other, load(threshold, {})),
-                          Expr::index(keptCount + 1),
-                          Expr::index(compared + 1)));
-      });
-      rule.when(isEqual(compared, keptCount), [&] {
-        rule.store(stays, box, Expr::constant(DType::Bool, 1));
-        rule.store(kept, keptCount, Expr::index(box));
-        rule.store(total, {}, Expr::index(keptCount + 1));
-      });
+  auto suppressClass = [&](Point group) {
+    Heap heap(rule, dtype, shape[2],
+              {.descends = true, .hasFirstAtRoot = true});
+    Buffer size = rule.allocate("Size", {DType::I64}),
+           total = rule.allocate("Total", {DType::I64}),
+           seen = rule.allocate("Seen", {DType::I64});
+    auto valueOf = [](const Buffer &counter) {
+      return toIndex(load(counter, {}));
+    };
+    auto set = [&](const Buffer &counter, const Index &value) {
+      rule.store(counter, {}, Expr::index(value));
+    };
+    rule.loop(Range{"box", shape[2]}, [&](Point at) {
+      Expr score = load(scores, {group[0], group[1], at[0]});
+      rule.when(Expr::op(ScalarOp::Not,
+                         {Expr::op(ScalarOp::Le, {score, load(least, {})})}),
+                [&] {
+                  heap.set(valueOf(size), {score, Expr::index(at[0])});
+                  set(size, valueOf(size) + 1);
+                });
     });
+    heap.arrange(valueOf(size));
+    rule.repeatWhile(
+        allOf({isLess(0, valueOf(size)), isLess(valueOf(total), limit)}), [&] {
+          Expr best = heap.at(0).position;
+          set(seen, 0);
+          // An overlap ends the search past the last of the kept boxes.
+          rule.repeatWhile(isLess(valueOf(seen), valueOf(total)), [&] {
+            Index other =
+                toIndex(load(kept, {group[0], group[1], valueOf(seen)}));
+            rule.store(seen, {},
+                       select(overlaps(boxes, group[0], toIndex(best), other,
+                                       load(threshold, {})),
+                              Expr::index(valueOf(total) + 1),
+                              Expr::index(valueOf(seen) + 1)));
+          });
+          rule.when(isEqual(valueOf(seen), valueOf(total)), [&] {
+            rule.store(kept, {group[0], group[1], valueOf(total)}, best);
+            set(total, valueOf(total) + 1);
+          });
+          set(size, valueOf(size) - 1);
+          heap.sink(heap.at(valueOf(size)), 0, valueOf(size));
+        });
+  };
+  rule.when(isLess(0, shape[2]), [&] {
+    rule.shareOut(axesOf({shape[0], shape[1]}, "g"), 30 * shape[2],
+                  suppressClass);
   });
-  rule.yield(stays);
+  rule.yield(kept);
 }
 
 std::vector<OpDef> suppressionOps() {
-  return {{"suppress", OpDef::Kind::Other, 4, 4, {}, defineSuppress}};
+  return {{"suppress", OpDef::Kind::Other, 4, 4, {{"limit"}}, defineSuppress}};
 }
 
 } // namespace plait
