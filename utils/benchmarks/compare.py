@@ -74,7 +74,7 @@ def compare(folder: Path, options: argparse.Namespace) -> bool:
         except plait.Error as refusal:
             error = float("inf")
             cells.append(report.printable(str(refusal)))
-        is_right &= error <= TOLERANCE
+        is_right &= error <= options.tolerance
         print(f"| {' | '.join(cells)} |", flush=True)
     return is_right
 
@@ -84,12 +84,13 @@ def main() -> int:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, help="each holds model.onnx and its data sets")
     add("--check", action="store_true", help="only compile and check")
+    add("--tolerance", type=float, default=TOLERANCE, help="(default: %(default)s)")
     add("--span", type=positive, default=200, help="milliseconds in a turn (default: %(default)s)")
     options = parser.parse_args()
     for folder in options.folders:
         if not (folder / "model.onnx").is_file():
             parser.error(f"{folder} holds no model.onnx")
-    print("| Model | Input | Error | ONNX Runtime | plait, fixed | plait, symbolic |")
+    print("| Model | Input | Error | ONNX Runtime | Fixed | Symbolic |")
     print("| --- | --- | ---: | ---: | ---: | ---: |")
     return sum(not compare(folder, options) for folder in options.folders) > 0
 
