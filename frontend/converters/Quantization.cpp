@@ -169,7 +169,7 @@ static void yieldQuantized(NodeView &node, Val y, size_t position) {
 
 /// A standard operator whose `count` operands and result are quantized.
 static Convert quantized(StringRef type, size_t count,
-                         std::vector<StringRef> attributes = {}) {
+                         const std::vector<StringRef> &attributes = {}) {
   return [=](NodeView &node) {
     Vals operands;
     for (size_t operand = 0; operand < count; ++operand)
@@ -181,7 +181,7 @@ static Convert quantized(StringRef type, size_t count,
 }
 
 static Convert quantizedPool(StringRef type,
-                             std::vector<StringRef> attributes = {}) {
+                             const std::vector<StringRef> &attributes = {}) {
   return [=](NodeView &node) {
     size_t rank = node.input(0, 3).rank();
     size_t channels = node.flag("channels_last") ? rank - 1 : 1;

@@ -63,7 +63,7 @@ public:
             inverse =
                 select(isLess(at.back() % fields, field + 1),
                        Expr::constant(DType::F32, 1 / placeOf(field)), inverse);
-          return load(a, at) * inverse;
+          return rule.loadOr(a, at) * inverse;
         });
     Buffer totals =
         rule.reduce("totals", "sum", withRows(w), f, [&](Point at, Point over) {

@@ -73,6 +73,27 @@ def test_unusual_blocks(axis, block):
     check(model_of(text, TensorProto.INT4, (120, 72), axis, block), {"x": floats(2, 120)})
 
 
+def test_difference_of_bytes_wraps():
+    model = parse("""g (float[1, 128] x) => (y) <uint8 z = {9}, float s = {0.5}> {
+      d = Sub(q, z)
+      f = Cast <to = 1> (d)
+      w = Mul(f, s)
+      y = MatMul(x, w)
+    }""")
+    codes = between(0, 15, 128, 72, dtype=np.uint8)
+    model.graph.initializer.append(numpy_helper.from_array(codes, "q"))
+    check(model, {"x": floats(1, 128)})
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_symbolic_depth_is_checked(rows):
+    text = f"g (float[{rows}, k] x) => (y) {{ y = MatMul(x, w) }}"
+    model = model_of(text, TensorProto.INT4, (120, 72), 0, 32)
+    check(model, {"x": floats(rows, 120)})
+    with pytest.raises(plait.Error, match="inner sizes"):
+        plait.compile(model).run({"x": floats(rows, 128)})
+
+
 def test_half_precision():
     text = "g (float16[1, 128] x) => (y) { y = MatMul(x, w) }"
     model = model_of(text, TensorProto.INT4, (128, 72), 0, 32, np.float16)

@@ -75,7 +75,7 @@ std::optional<BlockedWeights> matchWeights(Value *value, Builder &builder,
   if (!node || type.rank() != 2 || !type.staticShape() ||
       type.elements() == 0 || !isFloat(type.dtype) || type.dtype == DType::F64)
     return std::nullopt;
-  if (node->is("cast"))
+  if (node->is("cast") && node->operand(0)->type.dtype == DType::F32)
     return matchWeights(node->operand(0), builder, constness);
   if (node->is("transpose") && intsAttribute(*node, "permutation")[0] == 1) {
     std::optional<BlockedWeights> source =
@@ -87,7 +87,9 @@ std::optional<BlockedWeights> matchWeights(Value *value, Builder &builder,
 
   Value *integers = beforeWidening(node->operand(0));
   Value *zero = builder.scalar(DType::U8, 0);
-  if (const Node *sub = producedBy(integers, "sub")) {
+  // A difference of bytes wraps, so it stays among the integers.
+  if (const Node *sub = producedBy(integers, "sub");
+      sub && !isBytes(integers)) {
     integers = beforeWidening(sub->operand(0));
     zero = beforeWidening(sub->operand(1));
   }

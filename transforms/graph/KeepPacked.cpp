@@ -160,8 +160,7 @@ Value *withPackedWeights(const Node &node, Builder &builder,
     return nullptr;
   std::optional<BlockedWeights> weights =
       matchWeights(source, builder, constness);
-  if (!weights ||
-      (!isTable && node.operand(0)->type.shape.back() != source->type.shape[0]))
+  if (!weights)
     return nullptr;
   std::optional<PackedMatrix> matrix = PackedMatrix::of(
       isTable ? weights->transposed(builder) : *weights, builder);
