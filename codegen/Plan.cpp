@@ -36,6 +36,26 @@ bool isSizedByProducer(const Value &result) {
                       [&](const auto &name) { return used.contains(name); });
 }
 
+/// Whether the sizes of all its results are known before it starts.
+bool isCountedLoop(const Node &node) {
+  return node.is("loop") && node.symbols.size() == 1 &&
+         !Loop(node).condition() &&
+         llvm::none_of(node.results(), [](const Value *result) {
+           return isSizedByProducer(*result);
+         });
+}
+
+bool canRunTogether(const Node &first, const Node &second) {
+  if (!isCountedLoop(first) || !isCountedLoop(second))
+    return false;
+  VarSet used;
+  second.collectSymbols(used);
+  return !used.contains(Loop(first).step()) &&
+         llvm::none_of(second.usedValues(), [&](const Value *value) {
+           return value->producer() == &first;
+         });
+}
+
 class Planner {
 public:
   explicit Planner(const Module &module) : module(module) {}
@@ -115,7 +135,14 @@ private:
       redirect(region, *result, destination);
     // What a region has checked is not checked where that has not run.
     llvm::SaveAndRestore outerConditions(conditions), outerSizes(sizes);
+    const Node *previous = nullptr;
     for (const Node *node : region.nodes()) {
+      bool isPartner = previous && canRunTogether(*previous, *node);
+      if (isPartner)
+        plan.partners[previous] = node;
+      previous = isPartner ? nullptr : node;
+      // Slots are planned for one node at a time, so a partner shares none.
+      llvm::SaveAndRestore sharing(sharesSlots, sharesSlots && !isPartner);
       if (isView(*node))
         addView(*node);
       else if (node->isControl())
@@ -186,14 +213,14 @@ private:
     }
     if (!plan.isKnownAtEntry(value->type)) {
       size_t buffer = buffers;
-      if (value->slot)
+      if (value->slot && sharesSlots)
         buffer =
             bufferPositions.try_emplace(*value->slot, buffer).first->second;
       buffers += buffer == buffers;
       return plan.storage[value] = {Storage::Kind::Buffer, buffer};
     }
     size_t slot = plan.slots.size();
-    if (value->slot)
+    if (value->slot && sharesSlots)
       slot = slotPositions.try_emplace(*value->slot, slot).first->second;
     if (slot == plan.slots.size())
       plan.slots.emplace_back();
@@ -310,6 +337,7 @@ private:
   llvm::DenseMap<const Kernel *, size_t> kernelPositions;
   std::map<int64_t, size_t> slotPositions, bufferPositions;
   size_t buffers = 0, rows = 0;
+  bool sharesSlots = true;
   std::unordered_set<Expr> conditions, sizes;
 };
 

@@ -75,6 +75,9 @@ struct Plan {
   llvm::DenseMap<const Value *, Storage> storage;
   /// The results of `append` that may start where their first operand does.
   llvm::DenseSet<const Value *> growing;
+  /// For a loop, the next node if that is a loop which may run at the same
+  /// time.
+  llvm::DenseMap<const Node *, const Node *> partners;
   std::vector<Tensor> weights;
   /// For each slot, the distinct sizes in bytes of its values.
   std::vector<std::vector<Index>> slots;

@@ -73,6 +73,10 @@ void unrollLoops(Module &module, const PassContext &context);
 /// Cuts each vectorized loop into steps of one vector and a masked tail.
 void vectorizeLoops(Module &module, const PassContext &context);
 
+/// Moves two loops that are independent next to each other, where the running
+/// program can give each a thread.
+void pairLoops(Module &module, const PassContext &context);
+
 /// Assigns each intermediate tensor a slot, shared among those that are never
 /// live together.
 void planMemory(Module &module, const PassContext &context);

@@ -32,6 +32,7 @@ constexpr Pass passes[] = {
     {"hoist-constants", "Move constant work out of kernels", hoistConstants},
     {"compact-buffers", "Sink and shrink each allocation to its live tile",
      compactBuffers},
+    {"pair-loops", "Put independent loops side by side", pairLoops},
     {"plan-memory", "Share storage among intermediate tensors", planMemory},
     {"lower-blocks", "Erase blocks into loops, branches and stores",
      lowerBlocks},
@@ -54,7 +55,8 @@ const std::vector<StringRef> pipeline[] = {
      "compact-buffers"},
     // Stage::Lowered. Planning comes first, since only blocks show which
     // kernels can work in place.
-    {"plan-memory", "lower-blocks", "peel", "unroll", "vectorize"},
+    {"pair-loops", "plan-memory", "lower-blocks", "peel", "unroll",
+     "vectorize"},
 };
 
 } // namespace

@@ -181,6 +181,8 @@ private:
     return addressOf(plan.storage.at(value));
   }
   llvm::Value *addressOf(Storage storage) {
+    if (auto found = handedOver.find(storage); found != handedOver.end())
+      return found->second;
     switch (storage.kind) {
     case Kind::Input:
       return inputField(storage.position, offsetof(plait_input, data));
@@ -198,6 +200,8 @@ private:
   llvm::Value *obtain(Storage storage, const Index &bytes) {
     auto [kind, position] = storage;
     llvm::Value *memory = nullptr;
+    if (handedOver.contains(storage))
+      return addressOf(storage);
     if (kind == Kind::Buffer)
       memory = requestBuffer(index(position), index(bytes), index(0));
     else if (kind == Kind::Next || kind == Kind::Row)
@@ -228,15 +232,25 @@ private:
                       builder.getInt8Ty(), addressOf(flag)))};
   }
 
+  void checkBefore(const Node &node) {
+    auto found = plan.checksBefore.find(&node);
+    if (found == plan.checksBefore.end())
+      return;
+    checkSizes(found->second,
+               node.isCall() ? plan.calls[nextCall].place : placeOf(node));
+    checkRequirements(found->second);
+  }
+
   void emitRegion(const Region &region) {
+    const Node *partner = nullptr;
     for (const Node *node : region.nodes()) {
-      if (auto found = plan.checksBefore.find(node);
-          found != plan.checksBefore.end()) {
-        checkSizes(found->second, node->isCall() ? plan.calls[nextCall].place
-                                                 : placeOf(*node));
-        checkRequirements(found->second);
-      }
-      if (node->isCall())
+      if (node == partner)
+        continue;
+      checkBefore(*node);
+      partner = plan.partners.lookup(node);
+      if (partner)
+        emitPair({node, partner});
+      else if (node->isCall())
         emitCall(nextCall++);
       else if (node->is("if"))
         emitIf(*node);
@@ -339,6 +353,97 @@ private:
         copy(plan.storage.at(parameter), plan.storage.at(result), result->type);
   }
 
+  /// Gives each loop a function of its own, which the runtime calls.
+  void emitPair(std::array<const Node *, 2> loops) {
+    checkBefore(*loops[1]);
+    llvm::Value *parts = unit.addLocal(
+        llvm::ArrayType::get(integer, 2 * sizeof(plait_part) / sizeof(int64_t)),
+        "parts");
+    for (auto [position, node] : llvm::enumerate(loops))
+      emitPart(Loop(*node), offsetBy(parts, position * sizeof(plait_part)));
+    llvm::Value *failed = unit.call("plait_run_pair", status, {context, parts});
+    unit.when(builder.CreateIsNotNull(failed),
+              [&] { builder.CreateRet(failed); });
+    for (const Node *node : loops)
+      variables[Loop(*node).step()].value =
+          index(max(*Loop(*node).count(), 0)).value;
+  }
+
+  /// The addresses of all that `loop` uses or gives, but for its own buffers.
+  std::map<Storage, llvm::Value *> addressesFor(const Loop &loop) {
+    std::map<Storage, llvm::Value *> addresses;
+    auto add = [&](const Value *value) {
+      addresses.try_emplace(plan.storage.at(value), addressOf(value));
+    };
+    llvm::for_each(loop.node.usedValues(), add);
+    for (const Value *result : loop.node.results())
+      addresses[plan.storage.at(result)] =
+          obtain(plan.storage.at(result), result->type.bytes());
+    for (const Node *inner : loop.body().nestedNodes())
+      for (const Value *result : inner->results())
+        if (plan.storage.at(result).kind == Kind::Slot)
+          add(result);
+    return addresses;
+  }
+
+  void emitPart(const Loop &loop, llvm::Value *part) {
+    EntryEmitter inner(unit, plan);
+    inner.nextCall = nextCall;
+    inner.isProfiling = isProfiling;
+    inner.handedOver = addressesFor(loop);
+    VarSet used(plan.symbols.begin(), plan.symbols.end());
+    loop.node.collectSymbols(used);
+    for (const auto &[name, variable] : variables)
+      if (used.contains(name) && name != loop.step())
+        inner.variables[name] = variable;
+
+    std::vector<llvm::Value **> captured = {&inner.isProfiling};
+    for (auto &[storage, address] : inner.handedOver)
+      captured.push_back(&address);
+    for (auto &[name, variable] : inner.variables)
+      captured.push_back(&variable.value);
+    llvm::Value *closure = unit.addLocal(
+        llvm::ArrayType::get(integer, captured.size()), "closure");
+    for (auto [position, value] : llvm::enumerate(captured))
+      builder.CreateStore(*value,
+                          offsetBy(closure, position * sizeof(int64_t)));
+
+    llvm::Function *function = unit.define("loop", status, {pointer, pointer});
+    function->setLinkage(llvm::Function::InternalLinkage);
+    {
+      llvm::IRBuilderBase::InsertPointGuard outer(builder);
+      unit.enter(function);
+      inner.context = function->getArg(0);
+      for (auto [position, value] : llvm::enumerate(captured))
+        *value = builder.CreateLoad(
+            (*value)->getType(),
+            offsetBy(function->getArg(1), position * sizeof(int64_t)));
+      inner.emitLoop(loop);
+      builder.CreateRet(builder.getInt32(0));
+    }
+    builder.CreateStore(function, offsetBy(part, offsetof(plait_part, run)));
+    builder.CreateStore(closure, offsetBy(part, offsetof(plait_part, closure)));
+    builder.CreateStore(index(*loop.count()).value,
+                        offsetBy(part, offsetof(plait_part, steps)));
+    builder.CreateStore(index(flopsUpTo(inner.nextCall, loop)).value,
+                        offsetBy(part, offsetof(plait_part, stepFlops)));
+    nextCall = inner.nextCall;
+  }
+
+  /// Roughly the work of the calls before `end`, which stand in `loop`.
+  Index flopsUpTo(size_t end, const Loop &loop) const {
+    Index flops;
+    for (const PlannedCall &call :
+         ArrayRef(plan.calls).slice(nextCall, end - nextCall))
+      flops = flops +
+              plan.kernels[call.kernel].flops.substitute(call.binding.symbols);
+    Substitution unknown = {{loop.step(), 1}};
+    for (const Node *inner : loop.body().nestedNodes())
+      for (const std::string &name : inner->symbols)
+        unknown[name] = 1;
+    return flops.substitute(unknown);
+  }
+
   /// Sets what the first step sees, and says where the steps write.
   void startLoop(const Loop &loop) {
     const Node &node = loop.node;
@@ -435,6 +540,8 @@ private:
   std::map<Storage, llvm::Value *> addressCells;
   std::map<std::string, llvm::Value *> symbolCells;
   std::map<Storage, Provider> providers;
+  /// In the function of a loop, the addresses that its caller has given it.
+  std::map<Storage, llvm::Value *> handedOver;
   size_t nextCall = 0;
 };
 

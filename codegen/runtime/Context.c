@@ -38,6 +38,8 @@ struct plait_context {
   plait_input *allInputs;
   bool hasState;
   int64_t draws, entropy;
+  /* For two loops that run at the same time, a context of one thread each. */
+  plait_context *sides[2];
 
   /* The arguments of the running call. */
   const plait_input *inputs;
@@ -91,6 +93,8 @@ static void destroy(plait_context *context) {
   if (!context)
     return;
   plait_stop_workers(&context->pool);
+  destroy(context->sides[0]);
+  destroy(context->sides[1]);
   for (int i = 0; context->pool.scratch && i < context->pool.threads; ++i)
     free(context->pool.scratch[i].data);
   for (int64_t i = 0; context->results && i < 2 * context->model->outputCount;
@@ -456,6 +460,57 @@ char *plait_scratch(plait_context *context, int64_t sharedBytes,
 void plait_parallel(plait_context *context, plait_task *task,
                     const void *closure, int64_t extent) {
   plait_share_out(&context->pool, task, closure, extent);
+}
+
+/* Threads that share a step meet in each of its kernels, which only a long step
+   repays. Even then two threads do better with half of the work each. */
+static bool gainsApart(const plait_part *parts, int threads) {
+  const double shortStep = 1 << 20, shortLoop = 1 << 16, evenShare = 0.75;
+  double first = (double)parts[0].steps * (double)parts[0].stepFlops;
+  double second = (double)parts[1].steps * (double)parts[1].stepFlops;
+  if (threads == 1 || first < shortLoop || second < shortLoop)
+    return false;
+  return (double)parts[0].stepFlops + (double)parts[1].stepFlops <
+             2 * shortStep ||
+         (threads == 2 && first > evenShare * second &&
+          second > evenShare * first);
+}
+
+typedef struct {
+  plait_context *const *sides;
+  const plait_part *parts;
+} Pair;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a plait_task. */
+static void runSides(const void *closure, int64_t begin, int64_t end,
+                     char *scratch) {
+  (void)scratch;
+  const Pair *pair = closure;
+  for (int64_t i = begin; i < end; ++i)
+    pair->parts[i].run(pair->sides[i], pair->parts[i].closure);
+}
+
+int plait_run_pair(plait_context *context, const plait_part *parts) {
+  if (!gainsApart(parts, context->pool.threads))
+    return parts[0].run(context, parts[0].closure) ||
+           parts[1].run(context, parts[1].closure);
+  for (int i = 0; i < 2; ++i) {
+    if (!context->sides[i] && !(context->sides[i] = create(context->model, 1)))
+      return say(context, "cannot allocate the context of a loop");
+    plait_context *side = context->sides[i];
+    side->message[0] = 0;
+    side->failure = NULL;
+    side->samples = context->samples;
+    side->lastSampleTime = context->lastSampleTime;
+    memcpy(side->symbols, context->symbols,
+           (size_t)context->model->symbolCount * sizeof(int64_t));
+  }
+  plait_share_out(&context->pool, runSides, &(Pair){context->sides, parts}, 2);
+  context->lastSampleTime = context->sides[0]->lastSampleTime;
+  for (int i = 0; i < 2; ++i)
+    if (context->sides[i]->message[0])
+      return say(context, "%s", context->sides[i]->message);
+  return 0;
 }
 
 static void profileInto(plait_context *context, plait_sample *samples) {

@@ -125,6 +125,16 @@ char *plait_extend(plait_context *, int64_t buffer, const char *first,
 char *plait_result(plait_context *, int64_t output, const int64_t *shape,
                    int64_t bytes);
 
+/* A loop of the entry function. `run` returns 0 on success. */
+typedef struct {
+  int (*run)(plait_context *, const void *closure);
+  const void *closure;
+  int64_t steps, stepFlops;
+} plait_part;
+
+/* Runs two loops, each on one thread if that is faster than each on all. */
+int plait_run_pair(plait_context *, const plait_part *parts);
+
 /* Has an output that is state stay at `data` until the next call. */
 void plait_keep_state(plait_context *, int64_t output, const int64_t *shape,
                       char *data);

@@ -32,7 +32,7 @@ constexpr Activation knownActivations[] = {
     {"Softplus"},
 };
 
-/// What a step works with. The first axis of each value is the direction, and
+/// What a step works with. The first axis of each value has the size 1, and
 /// the last holds the gates one after another.
 struct Cell {
   NodeView &node;
@@ -94,13 +94,9 @@ public:
   }
 
   void convert() {
-    // Directions that compute alike share their steps, and so the threads.
-    ArrayRef<Activation> all = activations;
-    size_t each = kind.activations.size();
-    ValList results =
-        run(0, all.take_front(each) == all.take_back(each) ? directions : 1);
-    if (results[0].dim(0) != directions)
-      for (auto [result, backward] : llvm::zip(results, run(1, 1)))
+    ValList results = run(0);
+    if (directions == 2)
+      for (auto [result, backward] : llvm::zip(results, run(1)))
         result = concatenate({result, backward}, 0);
 
     DType dtype = node.input(0).dtype();
@@ -166,10 +162,6 @@ private:
     return {builder, conform(builder, value.value(), shape)};
   }
 
-  bool isBackward(int64_t which) const {
-    return which == 1 || direction == "reverse";
-  }
-
   /// The number of steps of each row, shaped as the states are.
   std::optional<Val> readLengths() const {
     std::optional<Val> given = node.optionalInput(4);
@@ -180,9 +172,9 @@ private:
     return checked.reshape({1, batch, 1});
   }
 
-  /// Runs `count` directions from `first` on. Gives the last states, and then
-  /// the outputs as [direction, time, batch, hidden].
-  ValList run(int64_t first, int64_t count) {
+  /// Runs one direction. Gives the last states, and then the outputs as
+  /// [1, time, batch, hidden].
+  ValList run(int64_t which) {
     Index width = hidden * kind.gates;
     auto operand = [&](size_t position, const Index &rows,
                        const Index &columns) {
@@ -192,19 +184,19 @@ private:
       else if (position > 2)
         given = node.inputOfRank(position, 2).insertAxis(1);
       return expect(position, given, {directions, rows, columns})
-          .sliceAxis(0, first, count)
+          .sliceAxis(0, which, 1)
           .widen();
     };
     auto operandOrZeros = [&](size_t position, const Index &rows,
                               const Index &columns) {
       return node.optionalInput(position)
                  ? operand(position, rows, columns)
-                 : x.like(0).expand({count, rows, columns});
+                 : x.like(0).expand({1, rows, columns});
     };
 
     Val biases = operandOrZeros(3, 1, 2 * width);
     Cell cell{node,
-              ArrayRef(activations).drop_front(first * kind.activations.size()),
+              ArrayRef(activations).drop_front(which * kind.activations.size()),
               node.has("clip") ? std::optional(node.real("clip"))
                                : std::nullopt,
               hidden,
@@ -216,35 +208,27 @@ private:
                cell.gates(cell.bias, 0, kind.gates - kind.unbiasedGates)
                    .fitAxis(2, width);
     Val weights = operand(1, width, x.dim(2)).transpose({0, 2, 1});
-    ValList projections, starts;
-    for (int64_t i = 0; i < count; ++i) {
-      Val rows = x.reshape({length * batch, x.dim(2)});
-      projections.push_back(
-          (rows.op("matmul", weights.at(0, i)) + bias.at(0, i))
-              .reshape({length, batch, width}));
-    }
+    Val rows = x.reshape({length * batch, x.dim(2)});
+    Val projection = (rows.op("matmul", weights.at(0, 0)) + bias.at(0, 0))
+                         .reshape({length, batch, width});
+    ValList starts;
     for (size_t state = 0; state < kind.states; ++state)
       starts.push_back(operandOrZeros(5 + state, batch, hidden));
-    return iterate(cell, first, projections, starts);
+    return iterate(cell, which == 1 || direction == "reverse", projection,
+                   starts);
   }
 
-  ValList iterate(const Cell &cell, int64_t first, const ValList &projections,
+  ValList iterate(const Cell &cell, bool goesBack, Val projection,
                   const ValList &starts) {
     std::optional<Val> lengths = readLengths();
     ValList results = repeat(
         node, length, starts, [&](const Index &step, const ValList &states) {
-          Shape times;
-          ValList inputs;
-          for (const Val &projection : projections) {
-            bool goesBack = isBackward(first + std::ssize(times));
-            times.push_back(goesBack ? length - 1 - step : step);
-            inputs.push_back(rowAt(projection, 0, step, goesBack));
-          }
-          ValList nexts = kind.step(cell, stack(inputs, 0), states);
+          Val input = rowAt(projection, 0, step, goesBack).insertAxis(0);
+          ValList nexts = kind.step(cell, input, states);
           nexts.push_back(nexts[0]);
           if (lengths) {
-            Val isLive =
-                node.sizes(times, {std::ssize(times), 1, 1}) < *lengths;
+            Val isLive = node.sizes({goesBack ? length - 1 - step : step},
+                                    {1, 1, 1}) < *lengths;
             for (auto [next, state] : llvm::zip(nexts, states))
               next = select(isLive, next, state);
             nexts.back() = select(isLive, nexts[0], 0);
@@ -255,12 +239,8 @@ private:
     // A row without steps has no last state, as in ONNX Runtime.
     for (size_t state = 0; lengths && state < starts.size(); ++state)
       results[state] = select(*lengths > 0, results[state], 0);
-    ValList outputs;
-    for (int64_t i = 0; i < std::ssize(projections); ++i) {
-      Val steps = results.back().at(1, i);
-      outputs.push_back(isBackward(first + i) ? steps.reverse(0) : steps);
-    }
-    results.back() = stack(outputs, 0);
+    Val steps = results.back().at(1, 0);
+    results.back() = (goesBack ? steps.reverse(0) : steps).insertAxis(0);
     return results;
   }
 

@@ -372,3 +372,29 @@ def test_selections_of_any_size():
         check(model, {"x": x, "k": np.array([size // 2])}, np.nonzero(x), *unique, top)
     with pytest.raises(plait.Error, match="cannot take"):
         model.run({"x": x, "k": np.array([41])})
+
+
+def test_loops_on_two_threads_report_a_failure_and_work_again():
+    model = plait.compile(
+        b"""
+func @main(%x: f32[64], %table: f32[3, 64], %picks: i64[n]) -> (a: f32[64], b: f32[64]) {
+  %a = loop i in n carry (%u = %x) {
+    %next = tanh(%u)
+    yield %next
+  }
+  %b = loop %j in n carry (%v = %x) {
+    %pick = gather(%picks, %j) {axis = 0}
+    %row = gather(%table, %pick) {axis = 0}
+    %sum = add(%v, %row)
+    yield %sum
+  }
+  return %a, %b
+}""",
+        threads=2,
+    )
+    feeds = {"x": np.zeros(64, np.float32), "table": np.ones((3, 64), np.float32)}
+    picks = np.arange(5000) % 3
+    with pytest.raises(plait.Error, match="index"):
+        model.run(feeds | {"picks": np.append(picks, 3)})
+    a, b = model.run(feeds | {"picks": picks})
+    assert (a.tolist(), b.tolist()) == ([0] * 64, [5000] * 64)

@@ -2,6 +2,8 @@
 
 #include "ir/ops/OpDef.h"
 
+#include "llvm/ADT/DenseMap.h"
+
 #include <cmath>
 
 namespace plait::defaults {
@@ -57,6 +59,16 @@ static int64_t stretchFor(const Func &func, const Substitution &batches) {
   return stretch;
 }
 
+/// The body of the outermost loop around `node`, or null.
+static const Region *cycleOf(const Node &node) {
+  const Region *body = nullptr;
+  for (const Node *inner = &node; inner; inner = inner->parent()->parent())
+    if (const Node *holder = inner->parent()->parent();
+        holder && holder->is("loop"))
+      body = inner->parent();
+  return body;
+}
+
 llvm::StringMap<Scenarios> scenariosOf(const Module &module,
                                        const Constness &constness) {
   llvm::StringMap<Scenarios> result;
@@ -75,11 +87,12 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
         for (const Index &dim : input->type.shape)
           if (const std::string *length = dim.asVar())
             few.emplace(*length, briefLength);
-    double weightBytes = 0;
+    // The steps of a loop use its weights again before any others.
+    llvm::DenseMap<const Region *, double> weightBytes;
     for (const Node *node : func.body.nestedNodes())
       for (const Value *operand : node->operands())
         if (constness.isConstant(operand) && !constness.isConstant(*node))
-          weightBytes += Scenario()(operand->type.bytes());
+          weightBytes[cycleOf(*node)] += Scenario()(operand->type.bytes());
     for (const Node *node : func.body.nestedNodes()) {
       const Kernel *kernel = module.findKernel(node->callee);
       if (!kernel || result.contains(kernel->name))
@@ -95,7 +108,7 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
         large[symbol] = valueOf(size, many, largeLength * stretch);
       }
       result[kernel->name] = {Scenario(brief), Scenario(small), Scenario(large),
-                              weightBytes};
+                              weightBytes.lookup(cycleOf(*node))};
     }
   }
   return result;

@@ -25,7 +25,8 @@ struct Scenarios {
 
   /// `brief` is `small` with a few tokens, for a model that reads tokens.
   Scenario brief, small, large;
-  /// The size of all weights of the model, which decides where they live.
+  /// The size of the weights of the model, or of the loop around the kernel. It
+  /// decides where they live.
   double weightBytes = 0;
   /// Whether each call may work out the size of its tasks.
   bool balancesTasks = true;
