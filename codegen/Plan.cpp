@@ -46,8 +46,12 @@ bool isCountedLoop(const Node &node) {
 }
 
 bool canRunTogether(const Node &first, const Node &second) {
-  if (!isCountedLoop(first) || !isCountedLoop(second))
-    return false;
+  // Draws are numbered in the order of the program.
+  for (const Node *loop : {&first, &second})
+    if (!isCountedLoop(*loop) ||
+        llvm::any_of(loop->region().nestedNodes(),
+                     [](const Node *node) { return node->is("draw"); }))
+      return false;
   VarSet used;
   second.collectSymbols(used);
   return !used.contains(Loop(first).step()) &&

@@ -93,9 +93,8 @@ double pointsOf(const Extents &extents) {
 
 std::optional<size_t> findBatched(ArrayRef<const Nest *> nests) {
   for (size_t position = nests.size() - 1; position-- > 0;)
-    for (auto [dim, item] : llvm::enumerate(nests[position]->dims))
-      if (item.extent != 1 && nests[position]->isBatch(dim))
-        return position;
+    if (nests[position]->hasBatch())
+      return position;
   return std::nullopt;
 }
 

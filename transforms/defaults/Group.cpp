@@ -96,7 +96,9 @@ private:
       double cycles =
           TileModel(nest, editor.target()).tiles(whole, false).front().cycles;
       bool isSerial = best.threads < editor.target().threads;
-      if ((times <= suspectRecomputation && !isSerial) ||
+      // Tasks of its own keep the operands of one item in the cache.
+      bool isBatched = position == findBatched(members) && !root.hasBatch();
+      if ((times <= suspectRecomputation && !isSerial && !isBatched) ||
           cycles * times <= negligibleCycles || isFirstPass(position))
         continue;
       excluded.insert(nest.block);

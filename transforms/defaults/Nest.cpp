@@ -76,6 +76,13 @@ bool Nest::isBatch(size_t dim) const {
          });
 }
 
+bool Nest::hasBatch() const {
+  for (auto [position, dim] : llvm::enumerate(dims))
+    if (dim.extent != 1 && isBatch(position))
+      return true;
+  return false;
+}
+
 bool Nest::isContraction() const {
   return vectorDim && !dims[*vectorDim].isReduce &&
          llvm::any_of(operands, [&](const Operand &operand) {

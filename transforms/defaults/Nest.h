@@ -70,6 +70,7 @@ struct Nest {
   /// Whether `dim` picks one of several products of run-time matrices, as the
   /// heads of an attention layer do.
   bool isBatch(size_t dim) const;
+  bool hasBatch() const;
   /// The axis of the reduction that moves with `dim` in steps of 1.
   std::optional<size_t> axisOf(size_t dim) const;
 };

@@ -286,6 +286,25 @@ static bool hasSymbolicStride(const Nest *nest) {
   return false;
 }
 
+/// Work that one thread does best at the sizes of the estimate may come in any
+/// size. Tasks that are well worth a fork leave small calls as they are.
+static void shareLargerCalls(TaskTile &task, const Nest &root,
+                             const Extents &whole, int64_t threads) {
+  constexpr double worthAFork = 8 * forkCycles;
+  if (task.count(whole) > 1)
+    return;
+  for (auto [position, dim] : llvm::enumerate(root.dims)) {
+    bool isVector = position == root.vectorDim;
+    if (dim.isReduce || dim.isWhole || dim.extent.isConstant() ||
+        (isVector && !root.reduction.empty()))
+      continue;
+    task.sizes[position] = llvm::alignTo(
+        whole[position] * std::ceil(worthAFork / task.cycles), root.lanes);
+    task.threads = threads;
+    return;
+  }
+}
+
 std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
                                 const Target &target,
                                 const Scenarios &scenarios) {
@@ -330,6 +349,8 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
            std::tie(rhs.cycles, rhs.sizes, rhs.threads);
   });
   options.resize(std::min(options.size(), maxChoices));
+  if (nests.size() == 1 && options.front().threads < target.threads)
+    shareLargerCalls(options.front(), root, whole, target.threads);
   return options;
 }
 
