@@ -18,8 +18,11 @@ namespace plait {
 namespace tuner {
 namespace {
 
-/// Seconds of timing: in a trial, in a confirmation, and at most at the end.
-constexpr double trialSeconds = 0.09, confirmSeconds = 0.25, finalSeconds = 3;
+/// A trial is timed for this long, or for this share of the first compile. A
+/// confirmation is timed some times longer.
+constexpr double leastTrialSeconds = 0.09, timingShare = 0.2, confirmFactor = 3;
+/// The longest that the last comparison takes.
+constexpr double finalSeconds = 3;
 /// Shares of the budget: for the last comparison, and for it to run over.
 constexpr double finalShare = 0.04, graceShare = 0.07;
 /// A trial hangs if it takes this many times the first compile, and this long.
@@ -38,8 +41,9 @@ constexpr double keptRatio = 1.01;
 struct Survey {
   bool isDone = false;
   std::vector<Call> calls;
+  std::string error;
 
-  auto fields() { return std::tie(isDone, calls); }
+  auto fields() { return std::tie(isDone, calls, error); }
 };
 
 std::vector<Tensor> inputsFor(const Executable &model, ImportOptions sizes,
@@ -91,6 +95,8 @@ public:
     Stopwatch building;
     best = start = workshop.build({});
     buildSeconds = building.seconds();
+    trialSeconds = std::max(leastTrialSeconds, timingShare * buildSeconds);
+    confirmSeconds = confirmFactor * trialSeconds;
     stand.emplace(start.executable,
                   inputsFor(*start.executable, compile, options),
                   compile.threads);
@@ -142,7 +148,8 @@ private:
   }
 
   double finalRaceSeconds() const {
-    return std::clamp(finalShare * options.budget, trialSeconds, finalSeconds);
+    return std::clamp(finalShare * options.budget, leastTrialSeconds,
+                      finalSeconds);
   }
 
   /// The seconds that are left for searching.
@@ -181,13 +188,18 @@ private:
       std::vector<Survey> surveys(moves.size());
       Stopwatch watch;
       parallelFor(moves.size(), [&](size_t position) {
-        if (position == 0 || watch.seconds() < seconds)
+        if (position > 0 && watch.seconds() > seconds)
+          return;
+        try {
           surveys[position] = {
               true, workshop.callsOf(search->planWith(moves[position]))};
+        } catch (const Error &error) {
+          surveys[position].error = error.message;
+        }
       });
       return surveys;
     };
-    // After a failure the moves go one by one, until it comes again.
+    // After a crash or a hang the moves go one by one, until it comes again.
     if (isSurveyBroken)
       moves.resize(1);
     try {
@@ -196,6 +208,8 @@ private:
       for (auto [move, found] : llvm::zip(moves, surveys))
         if (found.isDone)
           search->noteSurvey(move, found.calls);
+        else if (!found.error.empty())
+          drop({{move}}, {found.error});
     } catch (const Failure &failure) {
       isSurveyBroken = moves.size() > 1;
       if (!isSurveyBroken)
@@ -258,6 +272,7 @@ private:
         ratio < confirmedRatio) {
       best = workshop.build(candidate);
       speedUp /= ratio;
+      last.candidate = trial->timing.candidate;
       search->adopt(candidate, *trial);
       return save();
     }
@@ -330,7 +345,10 @@ private:
   Build start, best;
   /// The latest comparison of the two.
   Timing last;
-  double speedUp = 1, buildSeconds = 0, trialCost = 0;
+  double speedUp = 1;
+  /// What the first compile took, and what a whole trial has lately taken.
+  double buildSeconds = 0, trialCost = 0;
+  double trialSeconds = 0, confirmSeconds = 0;
   bool isSurveyBroken = false;
   TuneResult result;
 };
