@@ -14,7 +14,9 @@ import statistics
 import sys
 import tempfile
 import time
+from multiprocessing.synchronize import Event
 from pathlib import Path
+from typing import Any
 
 import onnx
 from accuracy import TOLERANCE, relative_error
@@ -29,36 +31,59 @@ LIMIT, SPAN = 600, 0.2
 QUANTIZED_TOLERANCE = 3e-2
 
 
-def run_metaschedule(path: Path, feeds: Feeds, threads: int, records: Path, batch: int) -> None:
+def run_metaschedule(
+    path: Path, feeds: Feeds, threads: int, records: Path, batch: int, ready: Event
+) -> None:
     """Tunes until it is killed. Each measurement is in `records` as soon as its batch is."""
     # Signals to the group also reach its builders and runners.
     os.setpgid(0, 0)
     os.dup2(os.open(records / "log", os.O_WRONLY | os.O_CREAT), sys.stdout.fileno())
-    module, target = import_into_tvm(path, feeds, threads)
+    os.environ["TVM_NUM_THREADS"] = str(threads)
+    # The first import takes some twenty seconds, which are not counted against TVM.
+    import tvm.s_tir.tensor_intrin  # noqa: F401
     from tvm import relax
+    from tvm.s_tir.meta_schedule.builder import LocalBuilder
     from tvm.s_tir.meta_schedule.relax_integration import tune_relax
 
+    def build(kernel: Any, target: Any, _: Any) -> Any:
+        """TVM's own function, less that import, which its workers would repeat for each batch."""
+        from tvm.driver import build
+        from tvm.s_tir.transform import RemoveWeightLayoutRewriteBlock
+
+        return build(
+            RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(kernel), target=target
+        )
+
+    ready.set()
+    module, target = import_into_tvm(path, feeds, threads)
     # With no trials, the pipeline only makes the kernels that it will later look up.
     module = relax.get_pipeline(
         "static_shape_tuning", total_trials=0, target=target, work_dir=str(records)
     )(module)
-    tune_relax(module, {}, target, str(records), max_trials_global=10**9, num_trials_per_iter=batch)
+    tune_relax(
+        module, {}, target, str(records), max_trials_global=10**9, num_trials_per_iter=batch,
+        builder=LocalBuilder(f_build=build),
+    )  # fmt: skip
 
 
 def tune_tvm(path: Path, feeds: Feeds, records: Path, options: argparse.Namespace) -> int:
     """Gives MetaSchedule the budget, and returns how many schedules it measured."""
-    process = multiprocessing.get_context("spawn").Process(
-        target=run_metaschedule, args=(path, feeds, options.threads, records, options.metaschedule)
-    )
+    context = multiprocessing.get_context("spawn")
+    ready = context.Event()
+    arguments = (path, feeds, options.threads, records, options.metaschedule, ready)
+    process = context.Process(target=run_metaschedule, args=arguments)
     process.start()
     assert process.pid is not None
     try:
+        while process.is_alive() and not ready.wait(1):
+            pass
         process.join(options.budget)
+        if process.exitcode:
+            raise EngineError("fails", f"MetaSchedule stopped with status {process.exitcode}")
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    if process.exitcode == 1:
-        raise EngineError("fails", "MetaSchedule stopped with an error")
+    process.join()
     whole = {}
     for file in records.glob("*.json"):
         # The kill may have cut the last line short.
