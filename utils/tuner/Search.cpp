@@ -21,9 +21,10 @@ constexpr int roundsToGuess = 2;
 /// The chance that a trial may move a kernel, and not only schedule it anew.
 constexpr double moveRate = 0.4;
 /// The share of the trials that begin with a move for every site.
-constexpr double sweepRate = 0.3;
-/// Until they are timed, twice as many calls are taken to cost a little more.
-constexpr double callCost = 0.1;
+constexpr double sweepRate = 0.4;
+/// Until they are timed, more calls are taken to cost more. This is the weight
+/// of that, relative to the headroom.
+constexpr double callCost = 2.5;
 constexpr double strikeCost = 0.01;
 /// A call that was never reached still has a time to divide by.
 constexpr double leastSeconds = 1e-12;
@@ -198,10 +199,10 @@ Changes Search::explore() {
   auto isDrawn = [&](ArrayRef<Call> calls) {
     return uniform() < rate * shareOf(calls);
   };
+  double room = options.isBlind ? blindHeadroom : headroom;
   // The tail is heavy, so that a kernel with a bad start gets another chance.
   auto hopeFor = [&](double trials) {
-    return (options.isBlind ? blindHeadroom : headroom) *
-           (std::pow(1 - uniform(), -0.5) - 1) / std::sqrt(1 + trials);
+    return room * (std::pow(1 - uniform(), -0.5) - 1) / std::sqrt(1 + trials);
   };
 
   std::map<std::string, double> hoped;
@@ -247,9 +248,10 @@ Changes Search::explore() {
       score += std::log(hopedSeconds(move.added) / hopedSeconds(move.removed)) -
                hopeFor(after.trials);
     else
-      score += callCost * std::log((1.0 + move.added.size()) /
-                                   (1 + move.removed.size())) -
-               hopeFor(move.trials);
+      score +=
+          callCost * room *
+              std::log((1.0 + move.added.size()) / (1 + move.removed.size())) -
+          hopeFor(move.trials);
     // A sweep touches nearly all calls, so others would crowd it out.
     if (score < 0)
       ranked.emplace_back(score * std::sqrt(before.seconds / seconds) -

@@ -18,9 +18,10 @@ namespace plait {
 namespace tuner {
 namespace {
 
-/// A trial is timed for this long, or for this share of the first compile. A
+/// A trial is timed for this many runs of the best model, within limits. A
 /// confirmation is timed some times longer.
-constexpr double leastTrialSeconds = 0.09, timingShare = 0.2, confirmFactor = 3;
+constexpr double runsInTrial = 16, confirmFactor = 3;
+constexpr double leastTrialSeconds = 0.09, mostTrialSeconds = 0.2;
 /// The longest that the last comparison takes.
 constexpr double finalSeconds = 3;
 /// Shares of the budget: for the last comparison, and for it to run over.
@@ -95,8 +96,6 @@ public:
     Stopwatch building;
     best = start = workshop.build({});
     buildSeconds = building.seconds();
-    trialSeconds = std::max(leastTrialSeconds, timingShare * buildSeconds);
-    confirmSeconds = confirmFactor * trialSeconds;
     stand.emplace(start.executable,
                   inputsFor(*start.executable, compile, options),
                   compile.threads);
@@ -121,7 +120,7 @@ private:
   void begin(const Candidate &candidate) {
     if (!candidate.plan.empty() || !candidate.recipes.empty())
       best = workshop.build(candidate);
-    last = stand->race(start.executable, best.executable, trialSeconds);
+    last = stand->race(start.executable, best.executable, leastTrialSeconds);
     if (best.executable != start.executable)
       speedUp = 1 / last.ratio;
     // A script that names its kernel may lose it to a change of the graph.
@@ -147,6 +146,13 @@ private:
     writeTunedFile(options.output, file);
   }
 
+  double trialSeconds() const {
+    return std::clamp(runsInTrial * last.seconds / speedUp, leastTrialSeconds,
+                      mostTrialSeconds);
+  }
+
+  double confirmSeconds() const { return confirmFactor * trialSeconds(); }
+
   double finalRaceSeconds() const {
     return std::clamp(finalShare * options.budget, leastTrialSeconds,
                       finalSeconds);
@@ -155,7 +161,7 @@ private:
   /// The seconds that are left for searching.
   double secondsLeft() const {
     return options.budget - clock.seconds() - buildSeconds -
-           finalRaceSeconds() - confirmSeconds;
+           finalRaceSeconds() - confirmSeconds();
   }
 
   bool hasTimeFor(int trials) const {
@@ -251,7 +257,8 @@ private:
     if (changes.empty())
       return;
     Candidate candidate = search->candidateWith(changes);
-    if (std::optional<Trial> trial = attempt(changes, candidate, trialSeconds))
+    if (std::optional<Trial> trial =
+            attempt(changes, candidate, trialSeconds()))
       search->learn(candidate, *trial);
   }
 
@@ -261,7 +268,7 @@ private:
     if (changes.empty() || secondsLeft() <= 0)
       return;
     Candidate candidate = search->candidateWith(changes);
-    std::optional<Trial> trial = attempt(changes, candidate, confirmSeconds);
+    std::optional<Trial> trial = attempt(changes, candidate, confirmSeconds());
     if (!trial)
       return;
     double ratio = trial->timing.ratio;
@@ -299,7 +306,7 @@ private:
     auto model = Executable::fromProgram(Compiler(source, tuned).generate());
     if (std::string imprecision = stand->check(model); !imprecision.empty())
       fail({}, "{0}", imprecision);
-    Timing timing = stand->race(start.executable, model, confirmSeconds);
+    Timing timing = stand->race(start.executable, model, confirmSeconds());
     Timing whole = stand->race(start.executable, model, finalRaceSeconds(),
                                /*profile=*/false);
     return {timing.reference, timing.candidate, whole.seconds, whole.ratio};
@@ -348,7 +355,6 @@ private:
   double speedUp = 1;
   /// What the first compile took, and what a whole trial has lately taken.
   double buildSeconds = 0, trialCost = 0;
-  double trialSeconds = 0, confirmSeconds = 0;
   bool isSurveyBroken = false;
   TuneResult result;
 };
