@@ -321,9 +321,17 @@ static int runWith(plait_context *context, const plait_input *inputs,
       return 1;
   if (model->stateCount && bindState(context))
     return 1;
-  if (model->entry(context, context->inputs, context->symbols, model->weights,
-                   context->samples != NULL))
-    return 1;
+  /* A profile must show one way of running throughout. */
+  bool isPaced = context->pool.workers && !context->samples;
+  if (isPaced)
+    plait_begin_call(&context->pool.pace, context->symbols, model->symbolCount);
+  int status = model->entry(context, context->inputs, context->symbols,
+                            model->weights, context->samples != NULL);
+  context->pool.pace.aloneUntil = 0;
+  if (status)
+    return status;
+  if (isPaced)
+    plait_end_call(&context->pool.pace);
   context->side ^= 1;
   context->hasState = true;
   return 0;

@@ -180,6 +180,10 @@ void plait_share_out(plait_pool *pool, plait_task *task, const void *closure,
                      int64_t extent) {
   if (extent <= 0)
     return;
+  if (pool->pace.aloneUntil && plait_nanoseconds() < pool->pace.aloneUntil) {
+    task(closure, 0, extent, pool->scratch[0].data);
+    return;
+  }
   if (!pool->workers && pool->threads > 1 && extent > 1)
     start(pool);
   int shares =

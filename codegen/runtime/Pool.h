@@ -1,6 +1,7 @@
 /* The threads of one context. */
 #pragma once
 
+#include "Pace.h"
 #include "Runtime.h"
 
 #include <sys/types.h>
@@ -22,6 +23,7 @@ typedef struct {
   int hasStalled;
   /* The process that the workers live in. */
   pid_t owner;
+  plait_pace pace;
 } plait_pool;
 
 /* Gives thread `i` the `i`-th of equal shares, and waits for them all. */
