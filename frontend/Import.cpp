@@ -203,13 +203,15 @@ private:
 
   /// Nothing folds through a view that is created as it is.
   void shieldWeights(const OnnxNode &node, Vals &inputs) {
-    if (!llvm::is_contained({"ConvTranspose", "Gemm", "MatMul"}, node.type) ||
-        inputs.size() < 2 || !inputs[1] || !isFloat(inputs[1]->dtype()) ||
-        !inputs[1]->value()->constant)
+    if (!llvm::is_contained({"ConvTranspose", "Gemm", "MatMul"}, node.type))
       return;
-    Node *view = builder.create("reshape", {inputs[1]->value()},
-                                {{"shape", inputs[1]->shape()}});
-    inputs[1] = Val(builder, view->result());
+    for (std::optional<Val> &input :
+         llvm::MutableArrayRef(inputs).take_front(2))
+      if (input && isFloat(input->dtype()) && input->value()->constant)
+        input = Val(builder, builder
+                                 .create("reshape", {input->value()},
+                                         {{"shape", input->shape()}})
+                                 ->result());
   }
 
   Vals convert(const OnnxNode &node, const Vals &inputs, Scope &scope) {

@@ -32,6 +32,8 @@ struct IntegerWeights {
 struct LayerRecipe {
   std::string node;
   DType dtype = DType::F32;
+  /// Which of the first two inputs holds the weights.
+  int side = 1;
   /// Absent if the activations stay in float.
   std::optional<Grid> input;
   IntegerWeights weights;

@@ -80,6 +80,12 @@ static bool inlineFunctions(onnx::ModelProto &model, const Module *operators) {
   return true;
 }
 
+static bool mayGiveContainers(onnx::NodeProto &node) {
+  StringRef type = node.op_type();
+  return type.contains("Sequence") || type.contains("Optional") ||
+         !subgraphsOf(node).empty();
+}
+
 Document::Document(Content given) {
   given.outputs.clear();
   NameSet names;
@@ -96,8 +102,13 @@ Document::Document(Content given) {
       Location location =
           OnnxNode{.name = node.name(), .outputs = outputs}.location();
       node.set_name(names.fresh(location.nodes.front().name));
+      if (mayGiveContainers(node))
+        outputs.clear();
       given.outputs[node.name()] = std::move(outputs);
     }
+  for (const onnx::ValueInfoProto &input : given.model.graph().input())
+    if (input.type().has_tensor_type())
+      given.outputs[""].push_back(input.name());
   content = std::make_shared<const Content>(std::move(given));
 }
 

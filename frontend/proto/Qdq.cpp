@@ -194,11 +194,13 @@ private:
     bool isCast = layer.dtype != DType::F32;
     if (layer.replacesBias || (node.input_size() > 2 && node.input(2).empty()))
       node.mutable_input()->RemoveLast();
+    std::string &input = *node.mutable_input(1 - layer.side);
     if (layer.input)
-      node.set_input(0, rounded(node.input(0), *layer.input, layer.dtype));
+      input = rounded(input, *layer.input, layer.dtype);
     else if (isCast)
-      node.set_input(0, cast(node.input(0), DType::F32));
-    node.set_input(1, dequantized(layer.weights, node.input(1)));
+      input = cast(input, DType::F32);
+    node.set_input(layer.side,
+                   dequantized(layer.weights, node.input(layer.side)));
     if (isCast && node.input_size() > 2)
       node.set_input(2, cast(node.input(2), DType::F32));
 

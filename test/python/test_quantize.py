@@ -147,6 +147,8 @@ def test_resize_and_concat_lie_between_integers(opset, resize):
         ("y = Gemm <transA = 1, transB = 1, alpha = 0.5, beta = 2.0> (x, w, b)", [(5, 8), (5,)]),
         ("y = Gemm(x, w, b)", [(8, 5), (8, 1)]),
         ("y = Gemm(x, w, x)", [(8, 8), ()]),
+        ("y = Gemm <transA = 1> (w, x, b)", [(8, 5), (5, 1)]),
+        ("p = MatMul(x, w)  y = Flatten(p)", [(2, 8, 5), ()]),
         ("t = Transpose(w)  p = MatMul(x, t)  q = MatMul(p, w)  y = Add(q, b)", [(12, 8), (8,)]),
     ],
 )
@@ -195,6 +197,23 @@ def test_layers_inside_loops_and_branches():
     assert sum(node.op_type == "QuantizeLinear" for node in nodes_of(written.graph)) == 1
 
 
+def test_sequences_are_not_rounded():
+    text = """g (seq(float[2, 8]) items, float[2, 8] x, int64 i) => (float[2, 8] y) {
+      given = SequenceAt(items, i)
+      n = Neg(x)
+      e = Erf(x)
+      made = SequenceConstruct(n, e)
+      taken = SequenceAt(made, i)
+      a = MatMul(given, w)
+      b = MatMul(taken, w)
+      y = Add(a, b)
+    }"""
+    model = model_of(text, w=weights(8, 8))
+    sample = {"items": noise(1, 2, 8), "items#sizes": np.array([[2, 8]])}
+    written = qdq(plait.quantize(model, [{**sample, "x": noise(2, 8), "i": np.array(0)}]))
+    assert operators(written).count("Q DQ MatMul") == 2
+
+
 def test_custom_operator_and_local_function():
     ops = plait.parse("""
       kernel @"test.Shift"(X: f32[n, w]) -> (Y: f32[n, w]) {
@@ -228,7 +247,7 @@ def test_what_stays_in_float_says_why():
     model = model_of(text, w=weights(1, 8, 8), r=weights(1, 8, 2), **constants)
     quantized = plait.quantize(model, [{"ids": np.arange(6)}])
     assert reasons(quantized) == {
-        "scores": "its second operand is not constant",
+        "scores": "it has no constant weights",
         "infinite": "its input is not always finite",
         "cell": "LSTM has no integer form",
     }
@@ -283,7 +302,10 @@ def test_bias_correction_removes_the_mean_error():
 def test_one_row_corrects_no_bias():
     model = dense()
     written = qdq(plait.quantize(model, [noise(1, 16)]))
-    np.testing.assert_array_equal(constants_of(written)["y_bias"], constants_of(model)["b"])
+    constants = constants_of(written)
+    steps = np.float64(constants["x_scale"] * constants["w_scale"])
+    whole = np.rint(constants_of(model)["b"] / steps) * steps
+    np.testing.assert_array_equal(constants["y_bias"], np.float32(whole))
 
 
 def with_outlier():

@@ -31,8 +31,12 @@ void traceOperands(Layer &layer, const Node &product) {
   layer.product = layer.reader = &product;
   while (const Node *node = innerProducer(layer, layer.input()))
     layer.reader = node;
-  layer.weights = product.operand(1);
-  layer.weightAxis = product.is("conv") ? 0 : 1;
+  layer.weights = product.operand(layer.side);
+  // Runtimes take a scale for each column only of a plain matrix on the right.
+  if (product.is("conv"))
+    layer.weightAxis = 0;
+  else if (layer.side == 1 && layer.weights->type.rank() == 2)
+    layer.weightAxis = 1;
   while (const Node *node = innerProducer(layer, layer.weights)) {
     if (node->is("transpose") && layer.weightAxis)
       layer.weightAxis = intsAttribute(*node, "permutation")[*layer.weightAxis];
@@ -65,15 +69,17 @@ void findBias(Layer &layer, const Constness &constness) {
 std::string analyze(Layer &layer, ArrayRef<const Node *> products,
                     const Constness &constness) {
   const Node &first = *products.front();
-  if (isDequantized(first.operand(1)) && constness.isConstant(first.operand(1)))
+  layer.side = !first.is("matmul") || !constness.isConstant(first.operand(0));
+  const Value *factors = first.operand(layer.side);
+  if (constness.isConstant(factors) && isDequantized(factors))
     return "it is already quantized";
   if (!isFloat(first.result()->type.dtype))
     return "it already multiplies integers";
   if (!first.location.nodes.empty() &&
       !llvm::is_contained(layerTypes, layer.type))
     return format("{0} has no integer form", layer.type);
-  if (!constness.isConstant(first.operand(1)))
-    return "its second operand is not constant";
+  if (!constness.isConstant(factors))
+    return "it has no constant weights";
   if (llvm::any_of(layer.nodes, [](const Node *node) {
         return node->isControl() || node->results().size() != 1;
       }))
@@ -81,8 +87,6 @@ std::string analyze(Layer &layer, ArrayRef<const Node *> products,
   if (first.is("conv") &&
       first.attribute<std::string>("layout") != "channels_first")
     return "its layout is already chosen";
-  if (first.is("matmul") && first.operand(1)->type.rank() != 2)
-    return "its weights have batch dimensions";
 
   traceOperands(layer, first);
   for (const Node *product : products.drop_front()) {
@@ -99,7 +103,7 @@ std::string analyze(Layer &layer, ArrayRef<const Node *> products,
         return "it is merged with other nodes";
 
   const Type &output = layer.output()->type;
-  if (first.is("conv") || layer.weights->type.rank() == 2)
+  if (first.is("conv") || layer.weightAxis)
     layer.outputAxis = first.is("conv") ? 1 : output.rank() - 1;
   if (layer.outputAxis && (*layer.outputAxis >= output.rank() ||
                            !output.shape[*layer.outputAxis].isConstant()))

@@ -12,7 +12,9 @@ struct Layer {
   std::string obstacle;
 
   const Node *product = nullptr;
-  /// The node that takes the activations from outside, as its first operand.
+  /// Which of its operands holds the weights.
+  int side = 1;
+  /// The node that takes the activations from outside.
   const Node *reader = nullptr;
   /// In the shape that the source gives them.
   Value *weights = nullptr;
@@ -21,7 +23,11 @@ struct Layer {
   /// Where the output channels are, if they have an axis to themselves.
   std::optional<size_t> weightAxis, outputAxis;
 
-  Value *input() const { return reader->operand(0); }
+  /// The operand by which a node of the layer can take the activations.
+  size_t inputOf(const Node &node) const {
+    return &node == product ? 1 - side : 0;
+  }
+  Value *input() const { return reader->operand(inputOf(*reader)); }
   Value *output() const { return nodes.back()->result(); }
   int64_t channels() const {
     return outputAxis ? output()->type.shape[*outputAxis].constantTerm() : 1;

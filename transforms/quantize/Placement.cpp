@@ -53,7 +53,7 @@ private:
         continue;
       if (producer && !producer->location.nodes.empty())
         found[{siteOf(*producer), value->name}].push_back(value);
-      else
+      else if (limits.hasName(*value))
         named.insert(value);
     }
     for (const auto &[key, namesakes] : found)
@@ -104,7 +104,8 @@ private:
     if (user.isTerminator() || limits.staysInFloat(user))
       return false;
     if (const Layer *layer = layerOf.lookup(&user))
-      return layer->input() == &value && user.operand(0) == &value;
+      return layer->input() == &value &&
+             user.operand(layer->inputOf(user)) == &value;
     return (passesBytes(user) && llvm::is_contained(dataOf(user), &value)) ||
            averagesToBytes(value, user) || isShortcut(value, user);
   }

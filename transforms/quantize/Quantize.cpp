@@ -13,8 +13,6 @@
 namespace plait::quantizer {
 namespace {
 
-constexpr char keptByPattern[] = "a pattern keeps it";
-
 /// Whether runtimes add pairs of products in 16 bits there, which full 8-bit
 /// weights can overflow.
 bool saturatesPairs(const Target &target) {
@@ -30,6 +28,24 @@ double systematicShare(const LayerError &error, double ofMeans) {
   if (count <= 1 || !(ofMeans > 0) || !std::isfinite(error.noise))
     return 0;
   return std::max(1 - (error.noise - ofMeans) / (count - 1) / ofMeans, 0.0);
+}
+
+/// Other runtimes add the bias to the integer sum. With a bias that is a whole
+/// number of the sum's steps, they round each result as plait does.
+Tensor wholeBias(const LayerRecipe &layer) {
+  ArrayRef<float> scales = floatsOf(layer.weights.scales);
+  Tensor result = Tensor::allocate(DType::F32, layer.bias->shape());
+  auto *target = static_cast<float *>(result.mutableData());
+  for (auto [channel, bias] : llvm::enumerate(floatsOf(*layer.bias))) {
+    double step = layer.input->scale * scales[layer.weights.axis ? channel : 0];
+    target[channel] = static_cast<float>(std::rint(bias / step) * step);
+  }
+  return result;
+}
+
+/// The node of the source that gives `value`, or nothing for an input.
+StringRef sourceOf(const Value &value) {
+  return value.producer() ? siteOf(*value.producer()) : "";
 }
 
 /// Decisions that refer to a module, and to its copies, by position.
@@ -116,7 +132,7 @@ private:
     }
     for (size_t position : chosenLayers())
       if (kept.contains(layers[position].product))
-        layers[position].obstacle = keptByPattern;
+        layers[position].obstacle = "a pattern keeps it";
   }
 
   /// A recipe for the source has one entry for each node of that.
@@ -163,7 +179,7 @@ private:
     for (size_t position : chosenLayers()) {
       Layer &layer = layers[position];
       const Tensor &weights = *next++;
-      LayerRecipe recipe{layer.name, layer.output()->type.dtype};
+      LayerRecipe recipe{layer.name, layer.output()->type.dtype, layer.side};
       if (layer.bias)
         recipe.bias = next++->reshaped({layer.channels()});
       recipe.replacesBias = layer.bias;
@@ -184,7 +200,7 @@ private:
     auto staysInFloat = [&](const Node &node) { return kept.contains(&node); };
     auto hasName = [&](const Value &value) {
       return !options.canReferTo ||
-             options.canReferTo(siteOf(*value.producer()), value.name);
+             options.canReferTo(sourceOf(value), value.name);
     };
     return place(module, chosen, {staysInFloat, hasName, hasRange});
   }
@@ -233,12 +249,14 @@ private:
     auto gridOf = [&](const Value *value) {
       return grids[result.placement.groupOf.at(value)];
     };
-    for (auto &[position, recipe] : result.layers)
+    for (auto &[position, recipe] : result.layers) {
       recipe.input = gridOf(layers[position].input());
+      if (recipe.bias)
+        recipe.bias = wholeBias(recipe);
+    }
     for (const Value *value : result.placement.stored)
-      result.values[positionOf.at(value)] = {
-          value->producer() ? siteOf(*value->producer()).str() : "",
-          value->name, gridOf(value)};
+      result.values[positionOf.at(value)] = {sourceOf(*value).str(),
+                                             value->name, gridOf(value)};
     return result;
   }
 

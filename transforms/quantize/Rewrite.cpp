@@ -114,8 +114,10 @@ Value *Rewrite::build(const Layer &layer, const LayerRecipe &recipe) {
        ArrayRef(layer.nodes).drop_back(recipe.replacesBias)) {
     std::vector<Value *> operands;
     for (Value *operand : node->operands())
-      operands.push_back(copyOf(
-          operand == layer.input() && operands.empty() ? input : operand));
+      operands.push_back(copyOf(operand == layer.input() &&
+                                        operands.size() == layer.inputOf(*node)
+                                    ? input
+                                    : operand));
     // A view that changes nothing would hide the scales of the channels.
     copies[node->result()] =
         isView(*node)

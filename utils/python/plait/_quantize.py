@@ -141,7 +141,7 @@ def _samples(data: Data | None, files: ExitStack) -> object:
         return _Stacked(data)
     if isinstance(data, np.ndarray):
         return _Stacked({"": data})
-    if isinstance(data, Sequence):
+    if isinstance(data, list | tuple):
         return _Listed(data)
     if hasattr(data, "get_next"):
         data = iter(data.get_next, None)
