@@ -34,7 +34,7 @@ Bounds trimmed(ArrayRef<Bin> bins, Bounds whole, double share) {
   double allowed = 0;
   for (const Bin &bin : bins)
     allowed += bin.count * share;
-  auto firstKept = [&](auto range, double end) {
+  auto firstKept = [&](const auto &range, double end) {
     double passed = 0;
     for (const Bin &bin : range) {
       if (passed + bin.count > allowed)

@@ -69,7 +69,7 @@ public:
 
   QuantizedModel run() {
     if (const Error *error = std::get_if<Error>(&onnx); error && needsOnnx)
-      throw *error;
+      throw error->at({});
     PassContext context = contextFor(job.compile);
     context.calibration = calibration ? &*calibration : nullptr;
     auto [recipe, report] = quantize(*module, options, context);
@@ -140,7 +140,7 @@ void QuantizeJob::check(bool hasSamples) const {
 
 const Document &QuantizedModel::document() const {
   if (const Error *error = std::get_if<Error>(&onnx))
-    throw *error;
+    throw error->at({});
   return std::get<Document>(onnx);
 }
 
