@@ -184,21 +184,23 @@ static Val imageScaler(NodeView &node, Val x) {
   return scaled + x.likeList(node.reals("bias")).alignAt(1, x.rank());
 }
 
-/// Shifts by each bit of the count in turn. A count of the width or more gives
-/// 0.
+/// A count of the width or more gives 0.
 static void convertBitShift(NodeView &node) {
   Val x = node.input(0);
   if (!isUnsigned(x.dtype()))
     fail({}, "the input must hold unsigned integers, but is {0}", x.type());
   node.text("direction");
-  StringRef op =
-      node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "mul" : "div";
-  Val count = node.input(1);
+  Val count = node.input(1), factor = x.like(1);
   int width = 8 * static_cast<int>(bytesOf(x.dtype()));
   for (int bit = 1; bit < width; bit *= 2)
-    x = select(equals(count & count.like(bit), 0), x,
-               apply(op, x, std::ldexp(1, bit)));
-  node.yield(select(count < width, x, 0));
+    factor = factor * select(equals(count & count.like(bit), 0), x.like(1),
+                             std::ldexp(1, bit));
+  // Vectors can divide floats, but not integers.
+  DType exact = width <= 32 ? DType::F64 : x.dtype();
+  Val y = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT"
+              ? x * factor
+              : (x.cast(exact) / factor.cast(exact)).cast(x.dtype());
+  node.yield(select(count < width, y, 0));
 }
 
 static void convertIdentity(NodeView &node) { node.yield(node.anyInput(0)); }

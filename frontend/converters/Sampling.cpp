@@ -112,16 +112,20 @@ static void convertGridSample(NodeView &node) {
       node.choice("padding_mode", {"zeros", "border", "reflection"}),
       node.flag("align_corners")};
 
+  // Many channels go last, so that a tap loads vectors and gathers nothing.
+  size_t channels = x.dim(1).asConstant().value_or(0) >= 8 ? rank + 1 : 1;
   std::vector<Tap> taps(1);
   for (size_t axis = 0; axis < rank; ++axis) {
     const Index &size = x.dim(axis + 2);
-    Val ratio = grid.at(rank + 1, rank - 1 - axis).insertAxis(1) + 1;
+    Val ratio = grid.at(rank + 1, rank - 1 - axis).insertAxis(channels) + 1;
     Val place = sampler.alignsCorners
                     ? ratio * 0.5 * ratio.likeSize(size - 1)
                     : (ratio * ratio.likeSize(size) - 1) * 0.5;
     taps = crossTaps(taps, sampler.tapsAt(place, size));
   }
-  node.yield(weigh(x, 2, taps).cast(x.dtype()));
+  node.yield(weigh(x.moveAxis(1, channels), channels == 1 ? 2 : 1, taps)
+                 .moveAxis(channels, 1)
+                 .cast(x.dtype()));
 }
 
 static void convertAffineGrid(NodeView &node) {
@@ -294,37 +298,44 @@ static void convertDeformConv(NodeView &node) {
   Index families = node.positive("offset_group", 1);
   Shape counts = window.countsOver(ArrayRef(x.shape()).drop_front(2));
   Index cells = product(ArrayRef(weights.shape()).drop_front(2));
-  Index samples = cells * product(counts);
+  Index places = product(counts), batch = x.dim(0);
 
-  // Each family of channels has its own offsets, which list all samples.
-  Shape parts = x.shape(), listed(x.rank() + 1, 1);
-  parts[1] = divideEvenly(x.dim(1), families);
-  parts.insert(parts.begin() + 1, families);
-  listed[0] = x.dim(0);
-  listed[1] = families;
-  listed[3] = samples;
-  Val offsets =
-      node.inputOfRank(2, x.rank())
-          .widen()
-          .reshape({x.dim(0), families, cells, Index(rank), product(counts)});
+  // The channels go last. Each family of them has its own offsets.
+  Val pixels = x.moveAxis(1, rank + 1);
+  Shape parts = pixels.shape(), listed(x.rank() + 1, 1);
+  parts.back() = families;
+  parts.push_back(divideEvenly(x.dim(1), families));
+  listed[0] = batch;
+  listed[1] = places * cells;
+  listed[rank + 1] = families;
+  auto bySample = [&](Val values) {
+    return values
+        .rearrange({batch, families, cells, places}, {{0}, {3, 2}, {1}})
+        .reshape(listed);
+  };
+  Val offsets = node.inputOfRank(2, x.rank())
+                    .widen()
+                    .reshape({batch, families, cells, Index(rank), places});
   std::vector<Tap> taps(1);
   for (size_t axis = 0; axis < rank; ++axis) {
     Val cell = window.positions(node, counts, axis).cast(offsets.dtype());
-    Val place = (offsets.at(3, axis) + cell).reshape(listed);
-    taps = crossTaps(taps,
-                     Sampler{"linear", "zeros"}.tapsAt(place, x.dim(axis + 2)));
+    taps = crossTaps(
+        taps, Sampler{"linear", "zeros"}.tapsAt(
+                  bySample(offsets.at(3, axis) + cell), x.dim(axis + 2)));
   }
-  Val columns = weigh(x.reshape(parts), 3, taps);
+  Val columns = weigh(pixels.reshape(parts), 1, taps);
   if (std::optional<Val> mask = node.optionalInput(4))
-    columns = columns * mask->widen().reshape(listed);
+    columns = columns * bySample(mask->widen());
 
-  Index depth = weights.dim(1) * cells;
-  columns = columns.reshape({x.dim(0), groups, depth, product(counts)});
-  Val y = weights.widen()
-              .reshape({groups, divideEvenly(weights.dim(0), groups), depth})
-              .op("matmul", columns);
-  counts.insert(counts.begin(), {x.dim(0), weights.dim(0)});
-  y = y.reshape(counts);
+  Index depth = weights.dim(1), filters = divideEvenly(weights.dim(0), groups);
+  columns = columns.rearrange({batch * places, cells, groups, depth},
+                              {{2}, {0}, {1, 3}});
+  Val matrices = weights.widen().rearrange({groups, filters, depth, cells},
+                                           {{0}, {3, 2}, {1}});
+  counts.insert(counts.begin(), {batch, weights.dim(0)});
+  Val y = columns.op("matmul", matrices)
+              .rearrange({groups, batch, places, filters}, {{1}, {0, 3}, {2}})
+              .reshape(counts);
   if (std::optional<Val> bias = node.optionalInput(3))
     y = y + bias->widen().reshape({y.dim(1)}).alignAt(1, y.rank());
   node.yield(y.cast(x.dtype()));

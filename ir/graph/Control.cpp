@@ -109,7 +109,7 @@ private:
 
   void inferDraw() {
     if (node.symbols.size() != 2)
-      fail({}, "draw gives 2 symbols, but {0} are named", node.symbols.size());
+      fail({}, "draw needs 2 symbols, but is given {0}", node.symbols.size());
     symbols = node.symbols;
   }
 

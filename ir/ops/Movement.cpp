@@ -173,14 +173,12 @@ static void defineSlice(Rule &rule) {
 
 /// Where padding of `mode` takes the element for `index` from.
 static Index foldInto(StringRef mode, const Index &index, const Index &dim,
-                      const Facts &facts) {
+                      bool reflectsOnce) {
   if (mode == "edge")
     return min(max(index, 0), dim - 1);
   if (mode == "wrap")
     return index % dim;
   Index period = 2 * (dim - 1);
-  bool reflectsOnce =
-      facts.proves(index + dim - 1) && facts.proves(period - index);
   Index forward = reflectsOnce ? max(index, -index) : index % max(period, 1);
   return min(forward, period - forward);
 }
@@ -197,7 +195,8 @@ static void definePad(Rule &rule) {
     return mode != "constant" && (before[axis] != 0 || after[axis] != 0);
   };
 
-  Shape shape;
+  // Where the guards `isNarrow` hold, one reflection reaches every element.
+  Shape shape, isNarrow;
   for (auto [axis, dim] : llvm::enumerate(x.type.shape)) {
     shape.push_back(before[axis] + dim + after[axis]);
     if (shape.back() != dim)
@@ -205,15 +204,28 @@ static void definePad(Rule &rule) {
                    shape.back());
     if (isFolded(axis))
       rule.require(isLess(0, dim), "the mode {0} needs a nonempty axis", mode);
+    for (const Index &side : {before[axis], after[axis]})
+      if (mode == "reflect" && isFolded(axis) &&
+          !rule.facts().provesLess(side, dim))
+        isNarrow.push_back(guardLess(side, dim));
   }
   rule.yield(rule.compute("pad", axesOf(shape), [&](Point at) {
-    std::vector<Index> source;
-    for (auto [axis, dim] : llvm::enumerate(x.type.shape)) {
-      Index index = at[axis] - before[axis];
-      source.push_back(isFolded(axis) ? foldInto(mode, index, dim, rule.facts())
-                                      : index);
-    }
-    return rule.loadOr(x, source, load(fill, {}));
+    auto element = [&](bool reflectsOnce) {
+      std::vector<Index> source;
+      for (auto [axis, dim] : llvm::enumerate(x.type.shape)) {
+        Index index = at[axis] - before[axis];
+        source.push_back(
+            isFolded(axis) ? foldInto(mode, index, dim, reflectsOnce) : index);
+      }
+      return rule.loadOr(x, source, load(fill, {}));
+    };
+    if (isNarrow.empty())
+      return element(true);
+    // In the last dimension, a remainder would cost a division for each
+    // element.
+    return isFolded(shape.size() - 1)
+               ? select(holds(isNarrow), element(true), element(false))
+               : element(false);
   }));
 }
 

@@ -85,7 +85,7 @@ def recurrent(op: str, gates: int) -> data_sets.Source:
 ROWS, COLUMNS, SIDE, LENGTH = (8, 1024), (64, 1000), (8, 112), (16, 512)
 MATRIX, IMAGE = floats(ROWS, COLUMNS), floats(1, 32, SIDE, SIDE)
 HEADS = floats(1, 8, LENGTH, 64)
-TWICE = np.float32([1, 1, 2, 2])
+TWICE = np.array([1, 1, 2, 2], "f4")
 
 # fmt: off
 FAMILIES = {
@@ -127,9 +127,9 @@ FAMILIES = {
     "MaxPool-indices": node("MaxPool", IMAGE, kernel_shape=[2, 2], strides=[2, 2], outputs=2),
     "Mod": node("Mod", integers(10**6, ROWS, COLUMNS), 97),
     "NonMaxSuppression": node("NonMaxSuppression", boxes(1, (50, 5000), reach=200),
-                              floats(1, 4, (50, 5000)), [100], np.float32([0.5])),
+                              floats(1, 4, (50, 5000)), [100], np.array([0.5], "f4")),
     "NonZero": node("NonZero", flags(ROWS, COLUMNS)),
-    "OneHot": node("OneHot", integers(500, ROWS), 500, np.float32([0, 1])),
+    "OneHot": node("OneHot", integers(500, ROWS), 500, np.array([0, 1], "f4")),
     "Pad": node("Pad", IMAGE, [0, 0, 2, 2, 0, 0, 2, 2], mode="reflect"),
     "Pow": node("Pow", floats(ROWS, COLUMNS, low=0), np.float32(1.7)),
     "ReduceMax": node("ReduceMax", MATRIX, [0]),
