@@ -327,7 +327,7 @@ void Rule::shareOut(ArrayRef<Range> ranges, const Index &cycles,
   size_t longest = 0;
   for (auto [position, range] : llvm::enumerate(ranges)) {
     total *= guess(range.extent);
-    // A first dimension that is symbolic is a batch, which is often 1.
+    // The later wins a tie, since a symbolic batch is often 1.
     if (guess(range.extent) >= guess(ranges[longest].extent))
       longest = position;
   }

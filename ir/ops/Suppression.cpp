@@ -22,9 +22,10 @@ static Expr overlaps(const Buffer &boxes, const Index &image,
     return Expr::op(Max, {end - start, zero});
   };
   Expr common = shared(0) * shared(1);
-  return allOf({Expr::op(Gt, {common, zero}),
-                Expr::op(Gt, {common / (area(first) + area(second) - common),
-                              threshold})});
+  Expr share = common / (area(first) + area(second) - common);
+  // Most boxes lie apart, and are spared the division.
+  return select(Expr::op(Gt, {common, zero}), Expr::op(Gt, {share, threshold}),
+                Expr::constant(DType::Bool, 0));
 }
 
 /// Greedy non-maximum suppression, for each class of each image. A box is its
