@@ -117,8 +117,9 @@ private:
         fail({}, "{0} is no RE2 pattern: {1}", quoted(text), pattern.error());
       bool hasMatched = false;
       for (const Node *node : module.entry().body.nestedNodes())
-        if (RE2::FullMatch(siteOf(*node).str(), pattern) ||
-            RE2::FullMatch(sourceType(*node).str(), pattern)) {
+        if (!node->results().empty() &&
+            (RE2::FullMatch(siteOf(*node).str(), pattern) ||
+             RE2::FullMatch(sourceType(*node).str(), pattern))) {
           kept.insert(node);
           hasMatched = true;
         }
