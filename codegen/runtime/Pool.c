@@ -173,7 +173,8 @@ static bool join(plait_pool *pool, int count) {
     if (pending)
       spinOnce(&spin);
   }
-  return pool->hasStalled = tookOver;
+  pool->hasStalled = tookOver;
+  return tookOver;
 }
 
 void plait_share_out(plait_pool *pool, plait_task *task, const void *closure,
