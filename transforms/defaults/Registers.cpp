@@ -165,8 +165,9 @@ private:
       return nest.dims[dim].isSelector ? 6 : 5;
     if (nest.isBatch(dim))
       return -1;
+    // Squares follow the result's rows, since stores miss at a higher price.
     if (dim == turned)
-      return 5;
+      return dim == squareDimOf(nest) ? 3 : 5;
     if (dim == nest.vectorDim)
       return nest.isContraction() && hasPanelsOutside() ? 0 : 4;
     if (dim == nest.rowDim)
@@ -240,7 +241,7 @@ private:
     if (!lanes.empty())
       vectorize(nest.block, lanes);
     if (square)
-      loadSquares(editor, nest, loops[*square]);
+      loadSquares(editor, nest, steps.back());
     return anchors;
   }
 

@@ -75,7 +75,8 @@ llvm::StringMap<Scenarios> scenariosOf(const Module &module,
   for (const Func &func : module.funcs()) {
     Substitution single, many;
     for (const Value *input : func.body.parameters())
-      if (input->type.rank() > 1)
+      if (input->type.rank() > 1 &&
+          llvm::count(input->type.shape, input->type.shape[0]) == 1)
         if (const std::string *batch = input->type.shape[0].asVar()) {
           single[*batch] = 1;
           many[*batch] = largeBatch;

@@ -29,6 +29,8 @@ constexpr double unhiddenShare = 0.4;
 constexpr size_t maxChoices = 24;
 
 Index TaskTile::parts(ArrayRef<Index> whole) const {
+  if (grain > 0)
+    return min(max(product(whole) / grain, 1), threads);
   Index others = 1;
   for (auto [dim, size] : llvm::enumerate(sizes))
     if (size > 0 && dim != balanced)
@@ -287,7 +289,7 @@ static bool hasSymbolicStride(const Nest *nest) {
 }
 
 /// Work that one thread does best at the sizes of the estimate may come in any
-/// size. Tasks that are well worth a fork leave small calls as they are.
+/// size. Each call then uses as many threads as it has work for.
 static void shareLargerCalls(TaskTile &task, const Nest &root,
                              const Extents &whole, int64_t threads) {
   constexpr double worthAFork = 8 * forkCycles;
@@ -298,8 +300,10 @@ static void shareLargerCalls(TaskTile &task, const Nest &root,
     if (dim.isReduce || dim.isWhole || dim.extent.isConstant() ||
         (isVector && !root.reduction.empty()))
       continue;
-    task.sizes[position] = llvm::alignTo(
-        whole[position] * std::ceil(worthAFork / task.cycles), root.lanes);
+    double scale = std::ceil(worthAFork / task.cycles);
+    task.sizes[position] = llvm::alignTo(whole[position] * scale, root.lanes);
+    task.balanced = position;
+    task.grain = pointsOf(whole) * scale;
     task.threads = threads;
     return;
   }
@@ -349,7 +353,8 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
            std::tie(rhs.cycles, rhs.sizes, rhs.threads);
   });
   options.resize(std::min(options.size(), maxChoices));
-  if (nests.size() == 1 && options.front().threads < target.threads)
+  if (canBalance && nests.size() == 1 &&
+      options.front().threads < target.threads)
     shareLargerCalls(options.front(), root, whole, target.threads);
   return options;
 }

@@ -17,6 +17,8 @@ struct TaskTile {
   /// A dimension of symbolic extent, whose size is only a limit. Each call cuts
   /// it evenly, into a count that suits `threads`.
   std::optional<size_t> balanced;
+  /// If set, a call takes a thread only for each so many points.
+  int64_t grain = 0;
 
   /// What the count of tasks along `balanced` is a multiple of.
   Index parts(ArrayRef<Index> whole) const;
