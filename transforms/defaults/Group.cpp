@@ -17,6 +17,7 @@ constexpr double suspectRecomputation = 1.2, negligibleCycles = 4000;
 constexpr double streamedCaches = 1.5;
 /// Bytes per cycle for scratch that one core writes and others read.
 constexpr double sharingRate = 3;
+constexpr int64_t leastVectorsOfBatch = 3;
 constexpr size_t maxTileChoices = 12;
 
 class Group {
@@ -153,6 +154,12 @@ private:
       std::vector<RegisterTile> options =
           TileModel(*nest, editor.target())
               .tiles(extents, widthMustDivide(*nest, extents, scenario));
+      // A batch often has a few rows, whose sums alone hide no latency.
+      if (nest->isContraction() && nest->rowDim && extents[*nest->rowDim] > 1 &&
+          scenarios.small(nest->dims[*nest->rowDim].extent) == 1)
+        std::ranges::stable_partition(options, [&](const RegisterTile &tile) {
+          return tile.width >= leastVectorsOfBatch * nest->lanes;
+        });
       options.resize(std::min(options.size(), maxTileChoices));
       tiles.push_back(editor.choose(nest->name(), "tile", options,
                                     [](const RegisterTile &tile) {

@@ -21,6 +21,8 @@ constexpr double memoryRate = 6, ownRowRate = 20, otherRowRate = 6;
 constexpr double repeatRate = 25;
 constexpr double secondLevelRate = 48, thirdLevelRate = 20;
 constexpr double forkCycles = 3000, taskCycles = 40;
+/// The least work for which a call takes another thread.
+constexpr double shareCycles = 1.5 * forkCycles;
 /// The part of a cache that a task can count on.
 constexpr double usableCache = 0.7;
 /// Prefetching overlaps arithmetic and the stream of weights, but for this
@@ -29,8 +31,6 @@ constexpr double unhiddenShare = 0.4;
 constexpr size_t maxChoices = 24;
 
 Index TaskTile::parts(ArrayRef<Index> whole) const {
-  if (grain > 0)
-    return min(max(product(whole) / grain, 1), threads);
   Index others = 1;
   for (auto [dim, size] : llvm::enumerate(sizes))
     if (size > 0 && dim != balanced)
@@ -39,9 +39,12 @@ Index TaskTile::parts(ArrayRef<Index> whole) const {
   for (const Term &term : others.terms())
     common = std::gcd(common, term.coefficient);
   int64_t left = threads / std::gcd(threads, common);
-  return others.isConstant() || left == 1
-             ? left
-             : (left - 1) / max(*exactDiv(others, common), 1) + 1;
+  if (left == 1)
+    return 1;
+  Index wanted = others.isConstant()
+                     ? left
+                     : (left - 1) / max(*exactDiv(others, common), 1) + 1;
+  return grain > 0 ? min(max(product(whole) / grain, 1), wanted) : wanted;
 }
 
 Extents TaskTile::within(Extents whole) const {
@@ -337,6 +340,9 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
         auto cycles = [&](const Scenario &at) {
           return model.cycles(task, at);
         };
+        if (task.balanced && threads > 1)
+          task.grain = std::ceil(pointsOf(whole) * shareCycles /
+                                 (threads * cycles(scenarios.large)));
         task.cycles =
             isFixed ? cycles(scenarios.large) : scenarios.mean(cycles);
         // Packed weights are a decoder's, whose calls mostly have one row.
