@@ -157,8 +157,12 @@ private:
       // A batch often has a few rows, whose sums alone hide no latency.
       if (nest->isContraction() && nest->rowDim && extents[*nest->rowDim] > 1 &&
           scenarios.small(nest->dims[*nest->rowDim].extent) == 1)
-        std::ranges::stable_partition(options, [&](const RegisterTile &tile) {
-          return tile.width >= leastVectorsOfBatch * nest->lanes;
+        llvm::sort(options, [&](const auto &lhs, const auto &rhs) {
+          auto rank = [&](const RegisterTile &tile) {
+            return std::tuple(tile.width < leastVectorsOfBatch * nest->lanes,
+                              tile.cycles, tile.rows, tile.width);
+          };
+          return rank(lhs) < rank(rhs);
         });
       options.resize(std::min(options.size(), maxTileChoices));
       tiles.push_back(editor.choose(nest->name(), "tile", options,

@@ -29,6 +29,8 @@ constexpr double usableCache = 0.7;
 /// part.
 constexpr double unhiddenShare = 0.4;
 constexpr size_t maxChoices = 24;
+/// A product of many guessed sizes is huge, and tasks to match overflow proofs.
+constexpr int64_t maxSymbolicTask = 1 << 20;
 
 Index TaskTile::parts(ArrayRef<Index> whole) const {
   Index others = 1;
@@ -329,6 +331,9 @@ std::vector<TaskTile> taskTiles(ArrayRef<const Nest *> nests,
     for (int64_t chunk : chunksOf(root, whole, target.threads)) {
       if (root.vectorDim)
         sizes[*root.vectorDim] = chunk;
+      if (!isFixed && !sizes.empty() &&
+          *llvm::max_element(sizes) > maxSymbolicTask)
+        continue;
       for (int64_t threads : std::set<int64_t>{1, target.threads}) {
         TaskTile task{sizes, threads};
         for (auto [position, dim] : llvm::enumerate(root.dims))
