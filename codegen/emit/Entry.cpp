@@ -269,6 +269,10 @@ private:
         copy(plan.storage.at(result), destination, result->type);
   }
 
+  void prepareNext(llvm::Value *row, llvm::Value *bytes) {
+    unit.call("plait_prepare_next", builder.getVoidTy(), {row, bytes});
+  }
+
   void emitAppend(const Node &node) {
     Storage storage = plan.storage.at(node.result());
     Index bytes = node.result()->type.bytes();
@@ -284,9 +288,10 @@ private:
     llvm::Value *before = index(node.operand(0)->type.bytes()).value;
     unit.when(builder.CreateICmpNE(whole, first),
               [&] { builder.CreateMemMove(whole, {}, first, {}, before); });
-    builder.CreateMemMove(advance(unit, builder.getInt8Ty(), whole, before), {},
-                          addressOf(node.operand(1)), {},
-                          index(node.operand(1)->type.bytes()).value);
+    llvm::Value *tail = advance(unit, builder.getInt8Ty(), whole, before);
+    llvm::Value *added = index(node.operand(1)->type.bytes()).value;
+    builder.CreateMemMove(tail, {}, addressOf(node.operand(1)), {}, added);
+    prepareNext(tail, added);
   }
 
   void emitBind(const Node &node) {
@@ -478,8 +483,10 @@ private:
         builder.CreateStore(
             requestBuffer(index(storage.position), before + bytes, before),
             cellOf(storage));
-      return advance(unit, builder.getInt8Ty(), addressOf(storage),
-                     before.value);
+      llvm::Value *row =
+          advance(unit, builder.getInt8Ty(), addressOf(storage), before.value);
+      prepareNext(row, bytes.value);
+      return row;
     };
   }
 

@@ -407,6 +407,12 @@ static Result *shapeResult(plait_context *context, int64_t index,
   return result;
 }
 
+void plait_prepare_next(const char *row, int64_t bytes) {
+  enum { MostBytes = 4096 };
+  for (int64_t i = 0; i < bytes && i < MostBytes; i += PlaitAlignment)
+    __builtin_prefetch(row + bytes + i, 1);
+}
+
 void plait_keep_state(plait_context *context, int64_t index,
                       const int64_t *shape, char *data) {
   shapeResult(context, index, shape)->data = data;

@@ -135,6 +135,10 @@ typedef struct {
 /* Runs two loops, each on one thread if that is faster than each on all. */
 int plait_run_pair(plait_context *, const plait_part *parts);
 
+/* Prefetches the row after this one. A step that stores to cold memory would
+   keep the workers waiting, since its next fork is a later store. */
+void plait_prepare_next(const char *row, int64_t bytes);
+
 /* Has an output that is state stay at `data` until the next call. */
 void plait_keep_state(plait_context *, int64_t output, const int64_t *shape,
                       char *data);

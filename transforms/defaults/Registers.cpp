@@ -106,10 +106,37 @@ public:
       tileAcrossLanes();
     else
       tileReduction();
+    if (nest.isContraction() && tile.rows == 1 && !steps.empty())
+      prefetchRowsOfStep();
     return anchors;
   }
 
 private:
+  /// A row at a symbolic position, as each step of a loop takes one, is cold.
+  /// The tile asks for its part first, and needs it only after the reduction.
+  void prefetchRowsOfStep() {
+    VarSet loops = editor.site(nest.block).varsFrom(0);
+    for (const Dim &dim : nest.dims)
+      loops.insert(dim.var);
+    auto isPosition = [&](const Index &index) {
+      return !index.isConstant() && !index.usesAny(loops);
+    };
+    for (const Operand &operand : nest.operands) {
+      if (operand.role != Role::Input || operand.source != Source::Parameter ||
+          operand.access.dependsOnData() ||
+          operand.stride(nest.dims[*nest.vectorDim], nest.lanes) != 1 ||
+          llvm::none_of(operand.access.indices, isPosition))
+        continue;
+      int64_t line =
+          editor.target().cacheLineBytes / bytesOf(operand.type.dtype);
+      for (int64_t offset = 0; offset < tile.width; offset += line)
+        editor.attempt("prefetch",
+                       {Editor::name(nest.block),
+                        Editor::name(operand.access.buffer),
+                        Editor::loop(nest.block, steps.back()), Index(offset)});
+    }
+  }
+
   bool isAcrossLanes() const {
     return nest.vectorDim && nest.dims[*nest.vectorDim].isReduce;
   }

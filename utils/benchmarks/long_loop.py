@@ -1,10 +1,12 @@
 """Checks that ten times the steps of a loop take at most eleven times the time and memory.
 
-The loop is a recurrent cell that emits its state, and also concatenates it to a carried history.
+The loop is a recurrent cell that emits its state. With --history it also returns a carried value
+to which each step concatenates.
 A sample of either length runs the same number of steps, and the lengths take turns. The memory
 is the peak that calls add to a process which has loaded the library and made a call of one step.
 """
 
+import argparse
 import multiprocessing
 import re
 import statistics
@@ -79,6 +81,11 @@ def seconds_per_call(library: Path) -> list[float]:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--history", action="store_true")
+    model = onnx.parser.parse_model(MODEL)
+    if not parser.parse_args().history:
+        del model.graph.output[1]
     weights = np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32) / WIDTH
     constants: dict[str, Array] = {
         "w": weights,
@@ -88,7 +95,7 @@ def main() -> int:
     results = []
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "cell.so")
-        plait.compile(onnx.parser.parse_model(MODEL), bind=constants).save(library)
+        plait.compile(model, bind=constants).save(library)
         for steps, seconds in zip((SHORT, LONG), seconds_per_call(library), strict=True):
             with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
                 kib = fresh_process.apply(peak_kib, (library, steps))
