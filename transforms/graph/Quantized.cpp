@@ -5,9 +5,12 @@
 
 namespace plait {
 
-/// Their results hold only elements of their first operand.
-constexpr StringRef movers[] = {"reshape", "transpose", "slice", "expand",
-                                "take",    "gather",    "pick"};
+bool onlyMovesElements(const Node &node) {
+  return node.op &&
+         llvm::is_contained<StringRef>({"reshape", "transpose", "slice",
+                                        "expand", "take", "gather", "pick"},
+                                       node.op->name);
+}
 
 static std::optional<double> numberOf(const Value *value) {
   if (!value->constant || value->constant->elements() != 1)
@@ -47,7 +50,7 @@ Extremes extremesOf(const Value *value) {
       }))
     return found;
   if (const Node *node = value->producer()) {
-    if (node->op && llvm::is_contained(movers, node->op->name))
+    if (onlyMovesElements(*node))
       return extremesOf(node->operand(0));
     if (node->is("and") && dtype == DType::U8)
       return extremesOf(node->operand(1));
@@ -131,7 +134,7 @@ std::optional<Quantized> QuantizedValues::moved(const Node &node,
       operand = part->integers;
     }
   } else if (node.is("pool") ? !gridOf(source) || !picksAnElement(node)
-                             : !llvm::is_contained(movers, node.op->name)) {
+                             : !onlyMovesElements(node)) {
     return std::nullopt;
   }
   source.integers = builder.op(node.op->name, operands, node.attributes);

@@ -53,4 +53,7 @@ Extremes extremesOf(const Value *value);
 /// of `f32` that scaling by it keeps 8-bit integers apart and in order.
 std::optional<double> stepOf(const Value *scale);
 
+/// Whether the result holds only elements of the first operand.
+bool onlyMovesElements(const Node &node);
+
 } // namespace plait

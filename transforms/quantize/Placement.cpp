@@ -1,5 +1,7 @@
 #include "transforms/quantize/Placement.h"
 
+#include "transforms/graph/Quantized.h"
+
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
 
@@ -165,10 +167,7 @@ bool movesData(const Node &node) {
   if (node.is("pool"))
     return llvm::is_contained({"maximum", "minimum"},
                               node.attribute<std::string>("reducer"));
-  return node.op && llvm::is_contained<StringRef>(
-                        {"reshape", "transpose", "slice", "expand", "take",
-                         "gather", "pick", "pad", "concat"},
-                        node.op->name);
+  return onlyMovesElements(node) || node.is("pad") || node.is("concat");
 }
 
 bool averagesData(const Node &node) {
