@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -420,10 +421,9 @@ def test_faulty_conversion_is_refused(tmp_path):
 
 
 def test_onnx_runtime_agrees():
-    runtime = pytest.importorskip("onnxruntime")
     model, samples = with_outlier()
     quantized = plait.quantize(model, samples, keep_float="middle")
-    found = runtime.InferenceSession(quantized.to_onnx()).run(None, samples[0])
+    found = onnxruntime.InferenceSession(quantized.to_onnx()).run(None, samples[0])
     assert error(found, plait.compile(quantized).run(samples[0])) < 0.01
 
 
