@@ -349,29 +349,16 @@ static void convertCol2Im(NodeView &node) {
     fail({}, "the image {0} and the block {1} must have one rank", str(image),
          str(block));
   Window window(node, block);
-  Shape counts = window.countsOver(image);
-  // With the planes last, each cell adds a whole row to its pixel.
-  Index channels = divideEvenly(x.dim(1), product(block));
-  Index planes = x.dim(0) * channels, cells = product(block) * product(counts);
-  Val pixel = node.sizes({0}, {});
-  Shape padded, starts;
-  for (auto [position, axis] : llvm::enumerate(window.axes)) {
-    padded.push_back(axis.before + image[position] + axis.after);
-    starts.push_back(axis.before);
-    pixel = pixel * pixel.likeSize(padded.back()) +
-            window.positions(node, counts, position) +
-            pixel.likeSize(axis.before);
-  }
-  Val rows = x.widen().reshape({planes, cells}).moveAxis(0, 1);
-  Val sums = rows.like(0)
-                 .expand({product(padded), planes})
-                 .scatter(0, pixel.reshape({cells, 1}), rows, "sum");
-  padded.insert(padded.begin(), {x.dim(0), channels});
-  image.insert(image.begin(), {x.dim(0), channels});
-  starts.insert(starts.begin(), 2, 0);
-  node.yield(sums.moveAxis(1, 0)
-                 .reshape(padded)
-                 .slice(starts, Shape(image.size(), 1), image)
+  Shape shape = {x.dim(0), divideEvenly(x.dim(1), product(block))};
+  llvm::append_range(shape, block);
+  llvm::append_range(shape, window.countsOver(image));
+  Attributes attributes = window.attributes(0);
+  attributes.erase("after");
+  attributes.emplace("image", image);
+  bool isBool = x.dtype() == DType::Bool;
+  node.yield(x.cast(isBool ? DType::I32 : x.dtype())
+                 .reshape(shape)
+                 .op("overlap_add", {}, attributes)
                  .cast(x.dtype()));
 }
 

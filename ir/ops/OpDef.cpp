@@ -1,7 +1,6 @@
 #include "ir/ops/Bilinear.h"
 #include "ir/ops/Packed.h"
 #include "ir/ops/Rule.h"
-#include "ir/ops/Suppression.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"

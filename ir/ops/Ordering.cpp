@@ -1,6 +1,9 @@
-#include "ir/ops/Heap.h"
+#include "ir/ops/Sorter.h"
 
 #include "llvm/ADT/STLExtras.h"
+
+#include <bit>
+#include <cmath>
 
 namespace plait {
 
@@ -45,42 +48,114 @@ static void defineAccumulate(Rule &rule) {
   rule.yield(y);
 }
 
-/// The positions of the first elements of each line in sorted order. They are
-/// kept in a heap whose root is the one that comes last.
+/// A size of chunk that balances the sorting of the chunks' leaders against the
+/// scan of the best chunks.
+static int64_t chunkLength(const Index &length, const Index &count) {
+  constexpr int64_t typicalRatio = 1000, least = 16, most = 256;
+  int64_t ratio = (length / max(count, 1)).asConstant().value_or(typicalRatio);
+  auto balanced = static_cast<uint64_t>(2 * std::sqrt(ratio));
+  return std::clamp<int64_t>(std::bit_ceil(balanced), least, most);
+}
+
+/// The key that comes first in each whole chunk along `axis`.
+static Buffer findLeaders(Rule &rule, const Buffer &x, size_t axis,
+                          int64_t chunk, bool descends) {
+  std::vector<Range> axes =
+      axesOf(replaced(x.type.shape, axis, x.type.shape[axis] / chunk));
+  auto reduce = [&](StringRef name, StringRef reducer,
+                    function_ref<Expr(const Expr &)> term) {
+    return rule.reduce(
+        name, reducer, axes, Range{"r", chunk}, [&](Point at, Point over) {
+          return term(load(x, replaced(at, axis, at[axis] * chunk + over[0])));
+        });
+  };
+  DType dtype = x.type.dtype;
+  if (descends || !isFloat(dtype))
+    return reduce("leader", descends ? "maximum" : "minimum", std::identity());
+  // A NaN comes last here, but would win a minimum.
+  auto isNumber = [](const Expr &key) {
+    return Expr::op(ScalarOp::Eq, {key, key});
+  };
+  Buffer least = reduce("least", "minimum", [&](const Expr &key) {
+    return select(isNumber(key), key, Expr::constant(dtype, INFINITY));
+  });
+  Buffer hasNumber = reduce("has_number", "any", isNumber);
+  return rule.compute("leader", axes, [&](Point at) {
+    return select(load(hasNumber, at), load(least, at),
+                  Expr::constant(dtype, NAN));
+  });
+}
+
+/// The positions of the first `count` elements of each line in sorted order.
+/// If a line has more chunks than that, as many of their leaders set a bound,
+/// and only the elements within the bound are sorted.
 static void defineArgSort(Rule &rule) {
+  using enum ScalarOp;
   Buffer x = rule.operand(0);
+  DType dtype = x.type.dtype;
   size_t axis = rule.axis("axis", x.type.rank());
   Index count = rule.index("count"), length = x.type.shape[axis];
+  bool descends = rule.integer("largest");
   rule.require(holds({count, length - count}),
                "cannot take {0} elements of {1}", count, length);
+
+  int64_t chunk = chunkLength(length, count);
+  Index chunks = length / chunk, capacity = length;
+  std::optional<Buffer> leaders;
+  if (dtype != DType::Bool && !rule.facts().proves(count - chunks)) {
+    leaders = findLeaders(rule, x, axis, chunk, descends);
+    capacity = min(length, max(chunks, (count + 1) * (chunk + 1)));
+  }
   Buffer y = rule.allocate("Positions",
                            {DType::I64, replaced(x.type.shape, axis, count)});
-  Heap::Order order{.descends = rule.integer("largest") != 0,
-                    .hasFirstAtRoot = false};
 
   auto sortLine = [&](Point line) {
-    Heap heap(rule, x.type.dtype, count, order);
-    auto element = [&](const Index &position) {
-      return Heap::Entry{load(x, replaced(line, axis, position)),
-                         Expr::index(position)};
+    Sorter sorter(rule, dtype, capacity, descends);
+    auto at = [&](const Buffer &buffer, const Index &position) {
+      return load(buffer, replaced(line, axis, position));
     };
-    rule.loop(Range{"first", count},
-              [&](Point at) { heap.set(at[0], element(at[0])); });
-    heap.arrange(count);
-    rule.loop(Range{"rest", length - count}, [&](Point at) {
-      Heap::Entry next = element(count + at[0]);
-      rule.when(heap.precedes(next.key, heap.at(0).key),
-                [&] { heap.sink(next, 0, count); });
+    auto appendAll = [&](const Buffer &buffer) {
+      rule.loop(Range{"entry", buffer.type.shape[axis]}, [&](Point entry) {
+        sorter.append(at(buffer, entry[0]), entry[0]);
+      });
+    };
+    Expr isBounded =
+        leaders ? isLess(count, chunks) : Expr::constant(DType::Bool, 0);
+    rule.when(Expr::op(Not, {isBounded}), [&] { appendAll(x); });
+    rule.when(isBounded, [&] {
+      appendAll(*leaders);
+      sorter.sort(count);
+      Buffer bound = rule.allocate("Bound", {dtype});
+      rule.store(bound, {}, sorter.key(count - 1));
+      sorter.clear();
+      // Once there are enough entries, a tie with the bound comes too late.
+      auto ifWithin = [&](const Expr &key, function_ref<void()> body) {
+        rule.when(Expr::op(Not, {sorter.precedes(load(bound, {}), key)}), [&] {
+          rule.when(Expr::op(Or, {isLess(sorter.size(), count),
+                                  sorter.precedes(key, load(bound, {}))}),
+                    body);
+        });
+      };
+      auto scan = [&](const Index &start, const Index &extent) {
+        rule.loop(Range{"entry", extent}, [&](Point entry) {
+          Expr key = at(x, start + entry[0]);
+          ifWithin(key, [&] { sorter.append(key, start + entry[0]); });
+        });
+      };
+      rule.loop(Range{"chunk", chunks}, [&](Point which) {
+        ifWithin(at(*leaders, which[0]),
+                 [&] { scan(which[0] * chunk, chunk); });
+      });
+      scan(chunks * chunk, length - chunks * chunk);
     });
-    rule.loop(Range{"sorted", count}, [&](Point at) {
-      Index last = count - 1 - at[0];
-      rule.store(y, replaced(line, axis, last), heap.at(0).position);
-      heap.sink(heap.at(last), 0, last);
+    sorter.sort(count);
+    rule.loop(Range{"place", count}, [&](Point place) {
+      rule.store(y, replaced(line, axis, place[0]), sorter.position(place[0]));
     });
   };
   rule.when(isLess(0, count), [&] {
-    rule.shareOut(axesOf(replaced(x.type.shape, axis, 1)),
-                  2 * length + 100 * count, sortLine);
+    rule.shareOut(axesOf(replaced(x.type.shape, axis, 1)), length + 100 * count,
+                  sortLine);
   });
   rule.yield(y);
 }

@@ -127,6 +127,46 @@ static void definePool(Rule &rule) {
   rule.yieldAs(x.type.dtype, pooled);
 }
 
+/// Adds up windows where they lie in an image. The operand has the axes that
+/// stay, then those within a window, and then those that count the windows.
+static void defineOverlapAdd(Rule &rule) {
+  Buffer x = rule.operand(0);
+  Shape image = rule.shape("image");
+  size_t rank = image.size();
+  if (x.type.rank() < 2 * rank)
+    rule.refuse("the operand {0} holds no windows of {1}", x.type, str(image));
+  std::vector<int64_t> strides = rule.positives("strides", rank);
+  std::vector<int64_t> dilations = rule.positives("dilations", rank);
+  const std::vector<Index> &before = rule.indices("before", rank);
+  Shape shape = ArrayRef(x.type.shape).drop_back(2 * rank), taps;
+  size_t outer = shape.size();
+  llvm::append_range(shape, image);
+  // Without dilation, it is known which cells of a window can meet a pixel.
+  for (size_t axis = 0; axis < rank; ++axis)
+    taps.push_back(ceilDiv(x.type.shape[outer + axis],
+                           dilations[axis] == 1 ? strides[axis] : 1));
+
+  auto term = [&](Point at, Point over) {
+    std::vector<Index> source = at.take_front(outer).vec(), places, isWhole;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      Index pixel = at[outer + axis] + before[axis], cell = over[axis];
+      if (dilations[axis] == 1)
+        cell = cell * strides[axis] + pixel % strides[axis];
+      Index start = pixel - cell * dilations[axis];
+      source.push_back(cell);
+      places.push_back(dilations[axis] == 1 ? pixel / strides[axis] - over[axis]
+                                            : start / strides[axis]);
+      if (dilations[axis] > 1)
+        isWhole.push_back(-(start % strides[axis]));
+    }
+    llvm::append_range(source, places);
+    return widen(select(holds(isWhole), rule.loadOr(x, source),
+                        Expr::constant(x.type.dtype, 0)));
+  };
+  rule.yieldAs(x.type.dtype, rule.reduce("overlap_add", "sum", axesOf(shape),
+                                         axesOf(taps, "r"), term));
+}
+
 std::vector<OpDef> reductionOps() {
   using enum OpDef::Kind;
   using enum AttributeDef::Role;
@@ -143,6 +183,8 @@ std::vector<OpDef> reductionOps() {
        {{"reducer"}, {"window", PerAxis}, {"strides", PerAxis},
         {"dilations", PerAxis}, {"before", PerAxis}, {"after", PerAxis}},
        definePool},
+      {"overlap_add", Other, 1, 1,
+       {{"image"}, {"strides"}, {"dilations"}, {"before"}}, defineOverlapAdd},
   };
   // clang-format on
 }

@@ -165,6 +165,7 @@ std::vector<OpDef> movementOps();
 std::vector<OpDef> indexingOps();
 std::vector<OpDef> reductionOps();
 std::vector<OpDef> orderingOps();
+std::vector<OpDef> suppressionOps();
 std::vector<OpDef> contractionOps();
 
 } // namespace plait

@@ -1,31 +1,28 @@
-#include "ir/ops/Suppression.h"
-
-#include "ir/ops/Heap.h"
+#include "ir/ops/Sorter.h"
 
 namespace plait {
 
+/// How many candidates are compared with a kept box at once.
+constexpr int64_t batchSize = 32;
+constexpr int64_t sides = 4;
+
+/// The coordinate of a box on one of its sides.
+using Box = function_ref<Expr(int64_t side)>;
+
 /// Whether the intersection of two boxes exceeds `threshold` of their union.
-static Expr overlaps(const Buffer &boxes, const Index &image,
-                     const Index &first, const Index &second,
-                     const Expr &threshold) {
+static Expr overlaps(Box first, Box second, const Expr &threshold) {
   using enum ScalarOp;
-  auto edge = [&](const Index &box, int64_t side) {
-    return load(boxes, {image, box, side});
-  };
-  auto area = [&](const Index &box) {
-    return (edge(box, 2) - edge(box, 0)) * (edge(box, 3) - edge(box, 1));
-  };
-  Expr zero = Expr::constant(boxes.type.dtype, 0);
+  auto area = [](Box box) { return (box(2) - box(0)) * (box(3) - box(1)); };
+  Expr zero = Expr::constant(threshold.dtype(), 0);
   auto shared = [&](int64_t axis) {
-    Expr end = Expr::op(Min, {edge(first, axis + 2), edge(second, axis + 2)});
-    Expr start = Expr::op(Max, {edge(first, axis), edge(second, axis)});
+    Expr end = Expr::op(Min, {first(axis + 2), second(axis + 2)});
+    Expr start = Expr::op(Max, {first(axis), second(axis)});
     return Expr::op(Max, {end - start, zero});
   };
   Expr common = shared(0) * shared(1);
   Expr share = common / (area(first) + area(second) - common);
-  // Most boxes lie apart, and are spared the division.
-  return select(Expr::op(Gt, {common, zero}), Expr::op(Gt, {share, threshold}),
-                Expr::constant(DType::Bool, 0));
+  return Expr::op(
+      And, {Expr::op(Gt, {common, zero}), Expr::op(Gt, {share, threshold})});
 }
 
 /// Greedy non-maximum suppression, for each class of each image. A box is its
@@ -50,48 +47,57 @@ static void defineSuppress(Rule &rule) {
                              [](Point) { return Expr::index(-1); });
 
   auto suppressClass = [&](Point group) {
-    Heap heap(rule, dtype, shape[2],
-              {.descends = true, .hasFirstAtRoot = true});
-    Buffer size = rule.allocate("Size", {DType::I64}),
-           total = rule.allocate("Total", {DType::I64}),
-           seen = rule.allocate("Seen", {DType::I64});
-    auto valueOf = [](const Buffer &counter) {
-      return toIndex(load(counter, {}));
-    };
-    auto set = [&](const Buffer &counter, const Index &value) {
-      rule.store(counter, {}, Expr::index(value));
-    };
+    Sorter sorter(rule, dtype, shape[2], /*descends=*/true);
     rule.loop(Range{"box", shape[2]}, [&](Point at) {
       Expr score = load(scores, {group[0], group[1], at[0]});
       rule.when(Expr::op(ScalarOp::Not,
                          {Expr::op(ScalarOp::Le, {score, load(least, {})})}),
-                [&] {
-                  heap.set(valueOf(size), {score, Expr::index(at[0])});
-                  set(size, valueOf(size) + 1);
-                });
+                [&] { sorter.append(score, at[0]); });
     });
-    heap.arrange(valueOf(size));
-    rule.repeatWhile(
-        allOf({isLess(0, valueOf(size)), isLess(valueOf(total), limit)}), [&] {
-          Expr best = heap.at(0).position;
-          set(seen, 0);
-          // An overlap ends the search past the last of the kept boxes.
-          rule.repeatWhile(isLess(valueOf(seen), valueOf(total)), [&] {
-            Index other =
-                toIndex(load(kept, {group[0], group[1], valueOf(seen)}));
-            rule.store(seen, {},
-                       select(overlaps(boxes, group[0], toIndex(best), other,
-                                       load(threshold, {})),
-                              Expr::index(valueOf(total) + 1),
-                              Expr::index(valueOf(seen) + 1)));
-          });
-          rule.when(isEqual(valueOf(seen), valueOf(total)), [&] {
-            rule.store(kept, {group[0], group[1], valueOf(total)}, best);
-            set(total, valueOf(total) + 1);
-          });
-          set(size, valueOf(size) - 1);
-          heap.sink(heap.at(valueOf(size)), 0, valueOf(size));
+    sorter.sort(sorter.size());
+
+    Counter first(rule, "First"), total(rule, "Total");
+    auto candidate = [&](const Index &lane) {
+      return sorter.position(min(*first + lane, sorter.size() - 1));
+    };
+    auto isOpen = [&](const Index &lane) {
+      return allOf(
+          {isLess(*first + lane, sorter.size()), isLess(*total, limit)});
+    };
+    rule.repeatWhile(isOpen(0), [&] {
+      Buffer batch = rule.allocate("Batch", {dtype, {sides, batchSize}}),
+             hits = rule.allocate("Hits", {DType::I32, {batchSize}}),
+             winner = rule.allocate("Winner", {dtype, {sides}});
+      Range lanes{"lane", batchSize};
+      rule.loop({lanes, {"side", sides}}, [&](Point at) {
+        rule.store(batch, {at[1], at[0]},
+                   load(boxes, {group[0], toIndex(candidate(at[0])), at[1]}));
+      });
+      Counter seen(rule, "Seen"), lane(rule, "Lane");
+      rule.repeatWhile(allOf({isLess(*lane, batchSize), isOpen(*lane)}), [&] {
+        seen.runTo(*total, 1, [&] {
+          Index box = toIndex(load(kept, {group[0], group[1], *seen}));
+          for (int64_t side = 0; side < sides; ++side)
+            rule.store(winner, Index(side), load(boxes, {group[0], box, side}));
+          auto strike = [&](Point at) {
+            Expr isHit = overlaps(
+                [&](int64_t side) { return load(batch, {side, at[0]}); },
+                [&](int64_t side) { return load(winner, Index(side)); },
+                load(threshold, {}));
+            rule.store(hits, at,
+                       load(hits, at) + Expr::cast(DType::I32, isHit));
+          };
+          rule.loop(lanes, strike, LoopKind::Vectorized);
         });
+        Expr zero = Expr::constant(DType::I32, 0);
+        rule.when(Expr::op(ScalarOp::Eq, {load(hits, *lane), zero}), [&] {
+          rule.store(kept, {group[0], group[1], *total}, candidate(*lane));
+          total.add(1);
+        });
+        lane.add(1);
+      });
+      first.add(batchSize);
+    });
   };
   rule.when(isLess(0, shape[2]), [&] {
     rule.shareOut(axesOf({shape[0], shape[1]}, "g"), 30 * shape[2],

@@ -131,6 +131,10 @@ SIZES = [
     resize(image(1, 2, 5, 7), sizes=[1, 2, 9, 4], mode="cubic", transformation="align_corners"),
     Node("Pad", loose(3, 4), fixed([2, 1, 1, 3]), mode="reflect"),
     Node("Pad", loose(3, 4), fixed([0, 9, 1, 3]), mode="reflect"),
+    Node("Col2Im", Named("n..", floats(2, 18, 20)), fixed([7, 9]), fixed([3, 2]), strides=[2, 2],
+         pads=[1, 0, 1, 1]),
+    Node("Col2Im", floats(1, 12, 12), fixed([9, 7]), fixed([3, 2]), strides=[2, 1],
+         dilations=[2, 3]),
     Node("GridSample", image(2, 9, 4, 5), Named("nij.", floats(2, 3, 7, 2))),
     Node("Pad", loose(3, 4), fixed([-1, 2, 1, -2]), fixed(7, np.float32),
          expect=lambda x, *_: np.pad(x[1:, :-2], [(0, 1), (2, 0)], constant_values=7)),
@@ -313,6 +317,37 @@ def test_top_k_takes_nan_as_largest():
     x = np.float32([1, np.nan, np.inf, -np.inf, np.nan])
     for largest, order in [(1, [1, 4, 2, 0, 3]), (0, [3, 0, 2, 1, 4])]:
         assert list(Node("TopK", x, fixed([5]), largest=largest, outputs=2).run()[1]) == order
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_any_length_and_count(dtype, largest):
+    node = Node("TopK", Named("ab", np.zeros((1, 1), dtype)), np.array([1]), largest=largest,
+                outputs=2)  # fmt: skip
+    model = plait.compile(node.model)
+    choices = np.array([-np.inf, 0, 1, np.inf, np.nan] if dtype != np.int32 else [-1, 0, 1], dtype)
+    for length in 1, 33, 257, 700, 5000:
+        lines = [floats(length) * 99, np.arange(length), np.full(length, choices[-1])]
+        lines += [choices[between(low, len(choices) - 1, length)] for low in (0, -2)]
+        # Whole chunks hold nothing but the last of the choices.
+        lines += [np.where(np.arange(length) % 600 < 590, choices[-1], choices[-2])]
+        x = np.array(lines, dtype)
+        ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+        order = np.argsort(-ranks if largest else ranks, kind="stable")
+        for count in {0, 1, min(length, 9), min(length, 70), length // 2, length}:
+            found = model.run({"x0": x, "x1": np.array([count])})[1]
+            np.testing.assert_array_equal(found, order[:, :count])
+
+
+@pytest.mark.parametrize("limit", [3, 1000])
+def test_suppression_of_many_boxes(limit):
+    corners = between(0, 60, 2, 300, 2, dtype=np.float32)
+    boxes = np.concatenate([corners, corners + between(1, 25, 2, 300, 2, dtype=np.float32)], 2)
+    node = Node("NonMaxSuppression", Named(".n.", boxes), Named("..n", floats(2, 3, 300)),
+                fixed([limit]), fixed([0.3], np.float32), fixed([-1.5], np.float32),
+                opset=16)  # fmt: skip
+    session = onnxruntime.InferenceSession(node.model.SerializeToString())
+    assert_close(node.run(), session.run(None, node.feeds))
 
 
 def test_grid_sample_ignores_what_lies_outside():

@@ -1,0 +1,137 @@
+#include "ir/ops/Sorter.h"
+
+namespace plait {
+
+using enum ScalarOp;
+
+/// How many keys are ranked at once.
+constexpr int64_t rankedKeys = 32;
+
+/// The entries in a first run. Each doubling costs as much again, and saves one
+/// pass of merges.
+static int64_t runLength(DType dtype) { return bytesOf(dtype) > 4 ? 128 : 256; }
+
+Sorter::Sorter(Rule &rule, DType dtype, const Index &capacity, bool descends)
+    : rule(rule), descends(descends), half(capacity + rankedKeys),
+      keys(rule.allocate("Keys", {dtype, {2 * half}})),
+      positions(rule.allocate("Places", {DType::I64, {2 * half}})),
+      length(rule, "Length"), source(rule, "Source") {}
+
+Expr Sorter::precedes(const Expr &first, const Expr &second) const {
+  const Expr &high = descends ? first : second;
+  const Expr &low = descends ? second : first;
+  return Expr::op(And, {Expr::op(Not, {Expr::op(Le, {high, low})}),
+                        Expr::op(Eq, {low, low})});
+}
+
+void Sorter::clear() {
+  length.set(0);
+  source.set(0);
+}
+
+void Sorter::append(const Expr &key, const Index &position) {
+  rule.store(keys, *length, key);
+  rule.store(positions, *length, Expr::index(position));
+  length.add(1);
+}
+
+void Sorter::copy(const Index &from, const Index &to) {
+  rule.store(keys, to, load(keys, from));
+  rule.store(positions, to, load(positions, from));
+}
+
+void Sorter::sort(const Index &count) {
+  sortRuns();
+  int64_t first = runLength(keys.type.dtype);
+  if (rule.facts().proves(first + rankedKeys - half))
+    return;
+  Counter width(rule, "Width");
+  width.set(first);
+  width.runTo(*length, *width, [&] { mergeRuns(*width, count); });
+}
+
+/// The place of a key in its run is the number of those that come before it.
+void Sorter::sortRuns() {
+  DType dtype = keys.type.dtype;
+  int64_t run = runLength(dtype);
+  Counter group(rule, "Group");
+  group.runTo(*length, rankedKeys, [&] {
+    Buffer own = rule.allocate("Own", {dtype, {rankedKeys}}),
+           counts = rule.allocate("Counts", {DType::I32, {rankedKeys}}),
+           ranks = rule.allocate("Ranks", counts.type),
+           rival = rule.allocate("Rival", {dtype});
+    auto inLanes = [&](function_ref<void(const Index &)> body) {
+      rule.loop(
+          Range{"lane", rankedKeys}, [&](Point at) { body(at[0]); },
+          LoopKind::Vectorized);
+    };
+    inLanes([&](const Index &lane) {
+      rule.store(own, lane, load(keys, *group + lane));
+    });
+
+    Index start = *group / run * run;
+    Counter other(rule, "Other");
+    other.set(start);
+    auto countTo = [&](const Index &end,
+                       function_ref<Expr(const Index &lane)> isBefore) {
+      other.runTo(min(end, *length), 1, [&] {
+        rule.store(rival, {}, load(keys, *other));
+        inLanes([&](const Index &lane) {
+          Expr count = load(counts, lane);
+          rule.store(counts, lane,
+                     count + Expr::cast(DType::I32, isBefore(lane)));
+        });
+      });
+    };
+    auto wins = [&](const Index &lane) {
+      return precedes(load(rival, {}), load(own, lane));
+    };
+    auto winsOrTies = [&](const Index &lane) {
+      return Expr::op(Not, {precedes(load(own, lane), load(rival, {}))});
+    };
+    countTo(*group, winsOrTies);
+    countTo(*group + rankedKeys, [&](const Index &lane) {
+      Expr isEarlier = isLess(*other - *group, lane);
+      return Expr::op(
+          Or, {wins(lane), Expr::op(And, {winsOrTies(lane), isEarlier})});
+    });
+    countTo(start + run, wins);
+
+    // The counts stay in registers only if no variable indexes them.
+    inLanes([&](const Index &lane) {
+      rule.store(ranks, lane, load(counts, lane));
+    });
+    other.set(0);
+    other.runTo(min(*length - *group, rankedKeys), 1, [&] {
+      Index rank = toIndex(Expr::cast(DType::I64, load(ranks, *other)));
+      copy(*group + *other, half + start + rank);
+    });
+  });
+  source.set(half);
+}
+
+void Sorter::mergeRuns(const Index &width, const Index &count) {
+  Counter start(rule, "Start"), left(rule, "Left"), right(rule, "Right"),
+      next(rule, "Next"), takesRight(rule, "TakesRight");
+  Index target = half - *source;
+  start.runTo(*length, 2 * width, [&] {
+    Index middle = *source + min(*start + width, *length);
+    Index end = min(*start + 2 * width, *length);
+    left.set(*source + *start);
+    right.set(middle);
+    next.set(target + *start);
+    next.runTo(target + min(*start + count, end), 1, [&] {
+      Expr isAhead =
+          Expr::op(And, {isLess(*right, *source + end),
+                         precedes(load(keys, *right), load(keys, *left))});
+      takesRight.set(toIndex(Expr::cast(
+          DType::I64, Expr::op(Or, {isAhead, isEqual(*left, middle)}))));
+      copy(*left + *takesRight * (*right - *left), *next);
+      left.add(1 - *takesRight);
+      right.add(*takesRight);
+    });
+  });
+  source.set(target);
+}
+
+} // namespace plait
