@@ -198,6 +198,7 @@ Target targetFor(StringRef cpu, StringRef triple) {
   });
   target.l1Bytes = caches->l1KiB << 10;
   target.l2Bytes = caches->l2KiB << 10;
+  target.favorsStreaming = StringRef(target.cpu).starts_with("znver");
   if (isHost) {
     measureCache(_SC_LEVEL1_DCACHE_SIZE, target.l1Bytes);
     measureCache(_SC_LEVEL2_CACHE_SIZE, target.l2Bytes);

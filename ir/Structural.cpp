@@ -101,7 +101,9 @@ private:
   void add(const Axis &axis) { addAll(axis.kind, axis.extent, axis.binding); }
   void add(const Alloc &alloc) { addAll(alloc.buffer, alloc.isRolling); }
   void add(const Store &store) { addAll(store.target, store.value); }
-  void add(const Prefetch &hint) { addAll(hint.address, hint.distance); }
+  void add(const Prefetch &hint) {
+    addAll(hint.address, hint.distance, hint.isStreaming);
+  }
   void add(const If &branch) {
     add(branch.condition);
     addBody(branch.thenBody);

@@ -18,6 +18,8 @@ struct Target {
   /// The data caches that one core has to itself.
   int64_t l1Bytes = 0;
   int64_t l2Bytes = 0;
+  /// Whether a streaming prefetch reads memory faster than plain loads do.
+  bool favorsStreaming = false;
   /// The thread count that work is split for. Code is right for any count.
   int64_t threads = 1;
 };

@@ -184,11 +184,14 @@ void ValueEmitter::prefetch(const Prefetch &request) {
   bool isNear =
       distance > 0 && distance <= nearBytes / bytesOf(place.memory.type.dtype);
   llvm::Value *pointer = address(place, place.memory.base, offset);
-  constexpr int read = 0, firstCache = 3, secondCache = 2, data = 1;
+  constexpr int read = 0, firstCache = 3, secondCache = 2, noCache = 0,
+                data = 1;
+  int locality = request.isStreaming ? noCache
+                 : isNear            ? firstCache
+                                     : secondCache;
   builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
                           {pointer, builder.getInt32(read),
-                           builder.getInt32(isNear ? firstCache : secondCache),
-                           builder.getInt32(data)});
+                           builder.getInt32(locality), builder.getInt32(data)});
 }
 
 } // namespace plait

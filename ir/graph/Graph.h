@@ -65,8 +65,8 @@ public:
   bool is(StringRef opName) const;
   bool isCall() const { return !callee.empty(); }
   bool isTerminator() const { return !op && callee.empty(); }
-  /// Whether it is an `if`, a `loop` or a `bind`. These have no kernel, and may
-  /// have no result.
+  /// Whether it is an `if`, a `loop`, a `bind` or a `draw`. These have no
+  /// kernel, and may have no result.
   bool isControl() const;
 
   ArrayRef<Value *> operands() const { return inputs; }

@@ -86,6 +86,8 @@ struct While {
 struct Prefetch {
   Access address;
   Index distance;
+  /// The line is read once, and need not stay in any cache.
+  bool isStreaming = false;
 };
 
 /// An immutable, shared statement. To change one, copy its node and wrap that.

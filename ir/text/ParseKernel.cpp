@@ -90,10 +90,12 @@ Stmt BodyParser::statement(Scope &scope) {
     scope.addBuffer(alloc.buffer);
     return {alloc, location};
   }
-  if (lexer.accept("prefetch")) {
+  if (lexer.at("prefetch") || lexer.at("streaming")) {
+    bool isStreaming = lexer.accept("streaming");
+    lexer.expect("prefetch");
     Access address = *parseLoad(lexer, scope).asLoad();
     Index distance = lexer.accept("+") ? parseIndex(lexer, scope) : 0;
-    return {Prefetch{address, distance}, location};
+    return {Prefetch{address, distance, isStreaming}, location};
   }
   if (lexer.at("require"))
     fail(location, "requirements come first in a kernel's body");

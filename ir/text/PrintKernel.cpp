@@ -94,7 +94,8 @@ private:
     braced(loop.body);
   }
   void print(const Prefetch &prefetch) {
-    os << "prefetch " << prefetch.address << " + " << prefetch.distance;
+    os << (prefetch.isStreaming ? "streaming prefetch " : "prefetch ")
+       << prefetch.address << " + " << prefetch.distance;
   }
 
   const ReducerTable &table;

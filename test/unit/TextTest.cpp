@@ -250,7 +250,7 @@ Stmt Generator::statement(int depth) {
     return Store{access(target), expr(target.type.dtype)};
   }
   case 2:
-    return Prefetch{access(pick(buffers)), index()};
+    return Prefetch{access(pick(buffers)), index(), below(2) == 0};
   case 3:
   case 4:
     return block();

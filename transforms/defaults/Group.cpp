@@ -315,7 +315,7 @@ private:
     std::optional<Place> inPanel;
     inTask = placement.outer;
     bool keeps = placement.keepsWeights = keepsWeights();
-    placement.scenario = &scenarios.small;
+    placement.scenarios = &scenarios;
     if (width > 0 && !root.isContraction()) {
       std::string &loop = placement.loops[*root.vectorDim];
       auto [panels, within] = editor.split(root.block, loop, width);
@@ -339,9 +339,9 @@ private:
         at.reset();
       if (at)
         editor.computeAt(nest.block, at->block, at->loop);
-      anchors[position] = tileRegisters(
-          editor, nest, tiles[position],
-          {editor.axisLoops(nest.block), at, keeps, &scenarios.small});
+      anchors[position] =
+          tileRegisters(editor, nest, tiles[position],
+                        {editor.axisLoops(nest.block), at, keeps, &scenarios});
     }
   }
 

@@ -19,6 +19,10 @@ constexpr int64_t shortLoop = 4;
 constexpr int64_t streams = 4;
 /// How many bytes ahead weights that are expanded just once are asked for.
 constexpr int64_t streamLead = 8192;
+/// The same for a streaming prefetch, whose line is soon lost again.
+constexpr int64_t streamingLead = 1024;
+/// The second-level caches that a last-level one holds at most.
+constexpr int64_t lastCacheRatio = 96;
 
 static bool isWeights(const Nest &nest, const Operand &operand) {
   return operand.role == Role::Term && operand.source == Source::Constant &&
@@ -405,10 +409,13 @@ private:
     auto [visit, visits] = flattened(revisits);
     bool isStream = visits == 1 && nest.expanded > 0;
     for (const Operand &operand : nest.operands) {
-      if (operand.packed.empty() || reduce.empty() ||
-          (visits == 1 && tile.rows == 1 && !isStream))
+      if (operand.packed.empty())
         continue;
       const Type type = editor.kernel().findBuffer(operand.packed)->type;
+      if (visits == 1 && tile.rows == 1 && !isStream) {
+        streamWeights(operand.packed, type, reduce.back());
+        continue;
+      }
       if (type.bytes().constantTerm() <= editor.target().l1Bytes)
         continue;
       // One step reads a row of the panel for each tap that it names outright.
@@ -420,7 +427,8 @@ private:
            llvm::zip(operand.access.indices, operand.type.shape))
         width *= index.isConstant() ? size.constantTerm() : 1;
       int64_t line = editor.target().cacheLineBytes / bytesOf(type.dtype);
-      int64_t most = llvm::divideCeil(width, (*placement.scenario)(visits));
+      int64_t most =
+          llvm::divideCeil(width, placement.scenarios->small(visits));
       if (most > line && placement.keepsWeights)
         continue;
       Index share = min((width - 1) / max(visits, 1) + 1,
@@ -434,6 +442,28 @@ private:
                      {Editor::name(block), Editor::name(operand.packed),
                       Editor::loop(block, reduce.back()), ahead + offset});
     }
+  }
+
+  /// Weights that have left every cache by the next call would only push out
+  /// what has not.
+  void streamWeights(StringRef packed, const Type &type, StringRef loop) {
+    const std::string &block = nest.reduction;
+    const Target &target = editor.target();
+    bool pays = target.favorsStreaming && placement.scenarios->weightBytes >
+                                              lastCacheRatio * target.l2Bytes;
+    if (type.bytes().constantTerm() <= target.l2Bytes ||
+        !editor.choose(block, "streaming", {pays, !pays}))
+      return;
+    int64_t bytes = bytesOf(type.dtype),
+            width = type.shape.back().constantTerm();
+    int64_t panel = product(ArrayRef(type.shape).drop_front()).constantTerm();
+    for (int64_t lane = 0; lane < tile.width;
+         lane += target.cacheLineBytes / bytes)
+      editor.apply(
+          "prefetch",
+          {Editor::name(block), Editor::name(packed), Editor::loop(block, loop),
+           Index(lane / width * panel + lane % width + streamingLead / bytes),
+           Editor::name("streaming")});
   }
 
   /// Keeps a partial result in each lane, and then combines those as a tree.

@@ -18,8 +18,8 @@ struct Placement {
   std::optional<Place> outer;
   /// Whether the weights are in the cache, from an earlier task or call.
   bool keepsWeights = false;
-  /// The sizes at which prefetching must keep up.
-  const Scenario *scenario = nullptr;
+  /// Prefetching must keep up at the small sizes.
+  const Scenarios *scenarios = nullptr;
 };
 
 /// The loops of a tiled nest that producers may go into.

@@ -51,8 +51,8 @@ Stmt mapOperands(const Stmt &stmt, function_ref<Expr(const Expr &)> mapExpr,
   if (const Store *store = stmt.as<Store>())
     return stmt.with(Store{mapAccess(store->target), mapExpr(store->value)});
   if (const Prefetch *hint = stmt.as<Prefetch>())
-    return stmt.with(
-        Prefetch{mapAccess(hint->address), mapIndex(hint->distance)});
+    return stmt.with(Prefetch{mapAccess(hint->address),
+                              mapIndex(hint->distance), hint->isStreaming});
   if (const For *loop = stmt.as<For>())
     return stmt.with(
         For{loop->var, mapIndex(loop->extent), loop->kind, loop->body});

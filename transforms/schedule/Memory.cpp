@@ -200,6 +200,11 @@ Body prefetch(Request &request) {
   const Buffer &buffer = request.buffer(1);
   Path path = request.loop(2);
   Index distance = request.index(3, varsOf(path));
+  bool isStreaming = request.size() > 4;
+  if (isStreaming && request.name(4) != "streaming")
+    refuse("there is no kind of prefetch called '{0}'; write 'streaming', or "
+           "leave it out",
+           request.name(4));
   requireReads(site, buffer);
   if (!startsWith(site.loops, path))
     refuse("loop '{0}' does not enclose block '{1}'; choose one that does",
@@ -216,7 +221,7 @@ Body prefetch(Request &request) {
   for (const std::string &var : site.varsFrom(path.size()))
     start[var] = 0;
   return insertPrefetch(request.kernel, path,
-                        {substitute(address, start), distance});
+                        {substitute(address, start), distance, isStreaming});
 }
 
 } // namespace plait::schedule

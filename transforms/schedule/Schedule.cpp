@@ -53,8 +53,8 @@ static const Primitive primitives[] = {
      transformLayout},
     {"rolling_buffer", "rolling_buffer(buffer)",
      "Keeps the halo of a tile for the next iteration", 1, 1, rollingBuffer},
-    {"prefetch", "prefetch(block, buffer, loop, distance)",
-     "Asks for memory ahead of a block's reads", 4, 4, prefetch},
+    {"prefetch", "prefetch(block, buffer, loop, distance[, streaming])",
+     "Asks for memory ahead of a block's reads", 4, 5, prefetch},
     {"prefetch_at", "prefetch_at(buffer, loop, position)",
      "Asks for an element of a buffer from any loop", 3, 3, prefetchAt},
 };

@@ -32,7 +32,8 @@ template <> constexpr auto recordOf<Alloc> = record("Alloc", &Alloc::buffer, &Al
 template <> constexpr auto recordOf<Store> = record("Store", &Store::target, &Store::value);
 template <> constexpr auto recordOf<If> = record("If", &If::condition, &If::thenBody, &If::elseBody);
 template <> constexpr auto recordOf<While> = record("While", &While::condition, &While::body);
-template <> constexpr auto recordOf<Prefetch> = record("Prefetch", &Prefetch::address, &Prefetch::distance);
+template <> constexpr auto recordOf<Prefetch> = record("Prefetch", &Prefetch::address, &Prefetch::distance,
+                                                       &Prefetch::isStreaming);
 template <> constexpr auto recordOf<ScalarParameter> = record("Scalar", &ScalarParameter::name, &ScalarParameter::dtype);
 template <> constexpr auto recordOf<Requirement> = record("Requirement", &Requirement::condition, &Requirement::message);
 template <> constexpr auto recordOf<Kernel> = record("Kernel", &Kernel::name, &Kernel::stage, &Kernel::inputs,

@@ -104,6 +104,7 @@ class While(Stmt):
 class Prefetch(Stmt):
     address: Access
     distance: Index
+    is_streaming: bool = False
 
 
 @dataclass(eq=False)
