@@ -74,6 +74,11 @@ Val rowAt(Val source, size_t axis, const Index &step, bool isBackward) {
   return source.at(axis, isBackward ? source.dim(axis) - 1 - step : step);
 }
 
+/// A stack of steps would not say that it holds containers or a narrow type.
+static bool canBeEmitted(const Val &value) {
+  return !value.container && !value.element().narrow;
+}
+
 /// The value that `value` is a view of, or else itself.
 static const Value *sourceOf(const Value *value) {
   while (value->producer() && value->producer()->is("reshape"))
@@ -433,7 +438,7 @@ private:
     }
     llvm::append_range(results, items);
     for (const Val &value : llvm::drop_begin(nexts, carried.size())) {
-      if (value.container || value.element().narrow)
+      if (!canBeEmitted(value))
         unsupported({}, "a loop can emit only tensors of the ordinary types");
       results.push_back(value.value());
     }
@@ -496,6 +501,8 @@ static std::optional<ValList> unroll(const std::optional<Index> &count,
     if (!goesOn || step == maxUnrolledSteps)
       return std::nullopt;
     ValList nexts = body(step, values);
+    if (!llvm::all_of(llvm::drop_begin(nexts, values.size()), canBeEmitted))
+      return std::nullopt;
     emitted.resize(nexts.size() - values.size());
     for (auto [position, rows] : llvm::enumerate(emitted))
       rows.push_back(nexts[values.size() + position]);
