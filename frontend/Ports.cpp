@@ -38,6 +38,9 @@ Val joinInput(NodeView &node, const OnnxPort &input,
     if (value.rank() == 0)
       fail({}, "the shape of the sequence {0} must start with its length",
            plait::quoted(input.name));
+    if (value.element().narrow)
+      unsupported({}, "the sequence {0} holds {1}, which is not supported",
+                  plait::quoted(input.name), value.element().name());
     Stack items = Stack::uniform(value);
     Val sizes = tensorNamed(input.name + sizesSuffix)
                     .reshape({items.count(), std::ssize(items.sizes)});
