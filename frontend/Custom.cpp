@@ -50,6 +50,9 @@ Vals callCustomOperator(const OnnxNode &node, Vals inputs, Builder &builder) {
     if (!input)
       unsupported({}, "input {0} is left out, but @{1} needs all its operands",
                   operands.size(), spelled(callee));
+    if (input->container)
+      unsupported({},
+                  "a custom operator cannot take a sequence or an optional");
     if (input->element().narrow)
       unsupported({}, "a custom operator cannot take elements of type {0}",
                   input->element().name());
