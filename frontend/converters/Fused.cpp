@@ -66,7 +66,8 @@ static void convertFusedGemm(NodeView &node) {
                         {node.input(0), node.input(1), node.optionalInput(2)},
                         node.forward({"alpha", "beta", "transA", "transB"}));
   std::vector<double> parameters;
-  if (node.has("activation_alpha"))
+  // The parameters go by position, so the second needs the first.
+  if (node.has("activation_alpha") || node.has("activation_beta"))
     parameters.push_back(node.real("activation_alpha"));
   if (node.has("activation_beta"))
     parameters.push_back(node.real("activation_beta"));
