@@ -138,7 +138,7 @@ bool Document::has(StringRef node, StringRef output) const {
          (output.empty() || llvm::is_contained(found->second, output));
 }
 
-/// Null unless `port` is a tensor.
+/// Null unless `port` is a tensor. One without a shape becomes a scalar.
 static onnx::TensorShapeProto *shapeOf(onnx::ValueInfoProto &port) {
   return port.type().has_tensor_type()
              ? port.mutable_type()->mutable_tensor_type()->mutable_shape()
@@ -175,8 +175,8 @@ Document Document::specialized(const ImportOptions &options) const {
     for (onnx::GraphProto *graph : graphsIn(main))
       graph->clear_value_info();
     for (onnx::ValueInfoProto &output : *main.mutable_output())
-      if (onnx::TensorShapeProto *shape = shapeOf(output))
-        for (auto &dim : *shape->mutable_dim())
+      if (output.type().tensor_type().has_shape())
+        for (auto &dim : *shapeOf(output)->mutable_dim())
           dim.clear_value();
   }
   return Document(std::move(result));

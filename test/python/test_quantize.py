@@ -411,6 +411,13 @@ def test_saves_external_data_and_fixed_inputs(tmp_path):
         assert error(compiled.run(feeds), exact) < 0.05
 
 
+def test_output_without_a_shape_gets_none():
+    model = model_of("g (float[n, 16] x) => (float[] y) { y = MatMul(x, w) }", w=weights(16, 8))
+    quantized = plait.quantize(model, [{"x": noise(2, 16)}], shapes={"x": (2, 16)})
+    (output,) = onnx.load_from_string(quantized.to_onnx()).graph.output
+    assert not output.type.tensor_type.HasField("shape")
+
+
 def test_faulty_conversion_is_refused(tmp_path):
     """From opset 13 on, Hardmax no longer flattens, and ONNX's converter overlooks that."""
     text = "g (float[2, 3, 4] x) => (float[2, 3, 4] y) { p = MatMul(x, w)  y = Hardmax(p) }"
