@@ -1,6 +1,7 @@
 #include "ir/arith/Facts.h"
 #include "ir/graph/Control.h"
 #include "ir/ops/OpDef.h"
+#include "ir/scalar/DataAtoms.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -155,17 +156,8 @@ struct ScalarBinder {
 
   void operator()(Expr &expr) const { expr = expr.bind(scalars); }
   void operator()(Index &index) const {
-    if (!index.dependsOnData())
-      return;
-    index = index.mapAtoms([&](const Atom &atom) {
-      if (atom.kind() == Atom::Kind::Var)
-        return Index(atom);
-      if (atom.kind() == Atom::Kind::Data)
-        return toIndex(atom.data().bind(scalars));
-      Index lhs = atom.lhs(), rhs = atom.rhs();
-      each(lhs, rhs);
-      return combine(atom.kind(), lhs, rhs);
-    });
+    index =
+        mapData(index, [&](const Expr &data) { return data.bind(scalars); });
   }
   void operator()(Access &access) const { each(access.indices); }
   void operator()(Axis &axis) const { each(axis.extent, axis.binding); }

@@ -1,5 +1,7 @@
 #include "ir/verify/Survey.h"
 
+#include "ir/scalar/DataAtoms.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -120,15 +122,9 @@ private:
   /// Two equal loads may give different values, so each becomes an unknown of
   /// its own.
   Index withoutData(const Index &index) {
-    if (!index.dependsOnData())
-      return index;
-    return index.mapAtoms([&](const Atom &atom) {
-      if (atom.kind() == Atom::Kind::Var)
-        return Index(atom);
-      if (atom.kind() == Atom::Kind::Data)
-        return Index::var(format("{0}{1}", unknownPrefix, unknowns++));
-      Index lhs = withoutData(atom.lhs());
-      return combine(atom.kind(), lhs, withoutData(atom.rhs()));
+    return mapData(index, [&](const Expr &) {
+      return Expr::index(
+          Index::var(format("{0}{1}", unknownPrefix, unknowns++)));
     });
   }
 
