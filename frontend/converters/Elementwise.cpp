@@ -189,6 +189,7 @@ static void convertBitShift(NodeView &node) {
   Val x = node.input(0);
   if (!isUnsigned(x.dtype()))
     fail({}, "the input must hold unsigned integers, but is {0}", x.type());
+  // The attribute is required, and `choice` would give it a default.
   node.text("direction");
   Val count = node.input(1), factor = x.like(1);
   int width = 8 * static_cast<int>(bytesOf(x.dtype()));

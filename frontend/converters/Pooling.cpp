@@ -83,6 +83,7 @@ public:
   }
 
   static Shape sizesOf(NodeView &node, size_t rank) {
+    // The first call refuses a node that lacks the attribute.
     node.integers("kernel_shape");
     return toShape(node.integers("kernel_shape", rank, 1));
   }

@@ -23,7 +23,8 @@ struct Row {
 
 class System {
 public:
-  /// Dropping a row only weakens the system, so one that is too large is.
+  /// Drops a row whose coefficients are too large, which only weakens the
+  /// system.
   void add(Row row) {
     int64_t common = 0;
     for (int64_t coefficient : row.coefficients) {

@@ -29,7 +29,7 @@ struct Intrinsic {
   std::vector<Factors> match(const Expr &value) const;
 };
 
-/// One that takes fewer terms comes before one that takes them too.
+/// Where two apply to a term, the one that demands more of it comes first.
 ArrayRef<Intrinsic> allIntrinsics();
 
 /// The greatest magnitude of two `i8` whose products with any `u8` add up to an

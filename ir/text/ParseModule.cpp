@@ -7,7 +7,7 @@ namespace plait {
 
 /// How many elements one written value may stand for.
 static constexpr int64_t maxRepeatedElements = int64_t(1) << 26;
-static constexpr size_t maxRank = 64;
+static constexpr size_t maxWrittenRank = 64;
 
 DType parseDType(Lexer &lexer) {
   std::optional<DType> dtype = dtypeNamed(lexer.peek().text);
@@ -22,8 +22,8 @@ Type parseType(Lexer &lexer, const Scope &scope) {
   Type type{parseDType(lexer)};
   lexer.list("[", "]", [&] {
     Location location = lexer.location();
-    if (type.rank() == maxRank)
-      fail(location, "a type may have at most {0} dimensions", maxRank);
+    if (type.rank() == maxWrittenRank)
+      fail(location, "a type may have at most {0} dimensions", maxWrittenRank);
     type.shape.push_back(parseIndex(lexer, scope));
     const Index &dimension = type.shape.back();
     if (dimension.isConstant() && dimension.constantTerm() < 0)
