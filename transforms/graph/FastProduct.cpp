@@ -37,8 +37,9 @@ std::vector<Algorithm> productAlgorithms(const Node &node, size_t batch,
   Shape operand = {product(shape.take_front(batch)),
                    product(shape.drop_front(batch).drop_back()), depth};
   double batches = operand[0].asConstant().value_or(1);
-  double rows = typicalExtent(operand[1]),
-         vectors = std::ceil(1.0 * columns / lanes);
+  // With symbolic rows there is no other algorithm to compare the cost with.
+  double rows = operand[1].asConstant().value_or(1);
+  double vectors = std::ceil(1.0 * columns / lanes);
   Work direct{batches * rows * depth * vectors, batches * rows * vectors,
               depth * vectors};
   std::vector<Algorithm> algorithms = {
