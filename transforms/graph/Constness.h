@@ -14,6 +14,8 @@ namespace plait {
 /// compute than to store.
 class Constness {
 public:
+  /// Knows only the module's constants, until nodes are added.
+  Constness() = default;
   explicit Constness(const Module &module);
 
   bool isConstant(const Value *value) const {

@@ -52,8 +52,7 @@ size_t hashOf(const Node &node) {
 /// One sweep over a function, from its parameters to its results.
 class Simplifier final : public Rewriter {
 public:
-  Simplifier(Module &module, Func &func)
-      : module(module), body(func.body), constness(module) {}
+  Simplifier(Module &module, Func &func) : module(module), body(func.body) {}
 
   /// Returns whether anything changed.
   bool run() {
@@ -162,6 +161,7 @@ private:
 
   Module &module;
   Region &body;
+  /// Rules look only backward, so it learns each node as the sweep meets it.
   Constness constness;
   std::unordered_multimap<size_t, Node *> known;
   /// The node that new ones stand before.
