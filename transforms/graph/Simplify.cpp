@@ -133,13 +133,22 @@ private:
     if (llvm::any_of(node.results(), [](Value *value) { return value->slot; }))
       return nullptr;
     size_t hash = hashOf(node);
-    auto [first, last] = known.equal_range(hash);
-    for (Node *other : llvm::make_second_range(llvm::make_range(first, last)))
+    auto [entry, last] = known.equal_range(hash);
+    while (entry != last) {
+      Node *other = entry->second;
+      // A node that has died, or whose region the sweep has left, would only
+      // lengthen each later search.
+      bool hasDied = other->operands().empty() && !node.operands().empty();
+      if (hasDied || !other->parent()->encloses(node.parent())) {
+        entry = known.erase(entry);
+        continue;
+      }
       if (other->op == node.op && other->callee == node.callee &&
           other->operands() == node.operands() &&
-          other->attributes == node.attributes &&
-          other->parent()->encloses(node.parent()))
+          other->attributes == node.attributes)
         return other;
+      ++entry;
+    }
     known.emplace(hash, &node);
     return nullptr;
   }
