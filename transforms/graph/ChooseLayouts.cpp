@@ -44,8 +44,9 @@ Attributes permuteAttributes(const Node &node, const Permutation &permutation) {
 /// replacement, and its own result is only materialized where a user needs it.
 class LayoutChooser {
 public:
-  LayoutChooser(Module &module, Region &body, const PassContext &context)
-      : module(module), body(body), context(context), constness(module) {}
+  LayoutChooser(Module &module, Region &body, const Constness &constness,
+                const PassContext &context)
+      : module(module), body(body), context(context), constness(constness) {}
 
   void run() {
     for (Node *node : body.nodes())
@@ -235,7 +236,7 @@ private:
   Module &module;
   Region &body;
   const PassContext &context;
-  Constness constness;
+  const Constness &constness;
   /// The results of the nodes that are replaced or absorbed.
   llvm::DenseMap<const Value *, Layout> layouts;
   std::map<std::pair<const Value *, Permutation>, Value *> materialized;
@@ -246,9 +247,15 @@ private:
 void chooseLayouts(Module &module, const PassContext &context) {
   // Without a convolution to convert, the layouts are those that the author or
   // an earlier run has chosen.
-  for (Region *region : module.regions())
-    if (llvm::any_of(region->nodes(), isChannelsFirstConv))
-      LayoutChooser(module, *region, context).run();
+  std::vector<Region *> regions = module.regions();
+  std::erase_if(regions, [](const Region *region) {
+    return llvm::none_of(region->nodes(), isChannelsFirstConv);
+  });
+  if (!regions.empty()) {
+    Constness constness(module);
+    for (Region *region : regions)
+      LayoutChooser(module, *region, constness, context).run();
+  }
   module.eraseUnused();
 }
 
