@@ -40,22 +40,31 @@ Value *kronecker(Builder builder, const Matrix &outer, const Matrix &inner) {
   return builder.constant(matrix);
 }
 
+/// The sizes that may be the batch of `func`. There is one if its inputs agree.
+static Shape batchesOf(const Func &func) {
+  Shape batches;
+  for (const Value *input : func.body.parameters()) {
+    const Shape &shape = input->type.shape;
+    if (shape.size() > 1 && shape[0] != 1 &&
+        (batches.empty() || batches.back() != shape[0]))
+      batches.push_back(shape[0]);
+  }
+  return batches;
+}
+
 /// How many leading dimensions of `shape` hold the model's batch. Strassen's
 /// algorithm pairs rows, and one sample must never disturb another.
-static std::optional<size_t> batchRank(const Shape &shape, const Func &func) {
-  std::vector<Index> batches;
-  for (const Value *input : func.body.parameters())
-    if (input->type.rank() > 1 && input->type.shape[0] != 1)
-      batches.push_back(input->type.shape[0]);
+static std::optional<size_t> batchRank(const Shape &shape,
+                                       const Shape &batches) {
   if (batches.empty())
     return 0;
-  bool leads = shape.size() > 2 && llvm::all_equal(batches) &&
+  bool leads = shape.size() > 2 && batches.size() == 1 &&
                shape[0] == batches[0] && llvm::count(shape, shape[0]) == 1;
   return leads ? std::optional<size_t>(1) : std::nullopt;
 }
 
-static std::vector<Algorithm> algorithmsFor(const Node &node, const Func &func,
-                                            const Target &target) {
+static std::vector<Algorithm>
+algorithmsFor(const Node &node, const Shape &batches, const Target &target) {
   const Type &weights = node.operand(1)->type;
   if (weights.dtype != DType::F32 || !weights.staticShape() ||
       weights.elements() == 0)
@@ -70,22 +79,22 @@ static std::vector<Algorithm> algorithmsFor(const Node &node, const Func &func,
       return convolutionAlgorithms(node, target);
     return productAlgorithms(node, 1, target);
   }
-  std::optional<size_t> batch = batchRank(node.result()->type.shape, func);
+  std::optional<size_t> batch = batchRank(node.result()->type.shape, batches);
   if (weights.rank() != 2 || !batch)
     return {};
   return productAlgorithms(node, *batch, target);
 }
 
-static void chooseIn(Region &region, const Func &func, Module &module,
+static void chooseIn(Region &region, const Shape &batches, Module &module,
                      const Constness &constness, const PassContext &context) {
   for (Node *node : region.nodes()) {
     for (Region *inner : node->regions())
-      chooseIn(*inner, func, module, constness, context);
+      chooseIn(*inner, batches, module, constness, context);
     if ((!node->is("conv") && !node->is("matmul")) ||
         !constness.isConstant(node->operand(1)) || constness.isConstant(*node))
       continue;
     std::vector<Algorithm> algorithms =
-        algorithmsFor(*node, func, context.target);
+        algorithmsFor(*node, batches, context.target);
     if (algorithms.size() < 2)
       continue;
     llvm::sort(algorithms, [](auto &lhs, auto &rhs) {
@@ -111,7 +120,7 @@ void chooseAlgorithms(Module &module, const PassContext &context) {
     return;
   Constness constness(module);
   for (Func &func : module.funcs())
-    chooseIn(func.body, func, module, constness, context);
+    chooseIn(func.body, batchesOf(func), module, constness, context);
   module.eraseUnused();
 }
 
