@@ -46,13 +46,4 @@ std::vector<Access> accessesOf(const Block &block) {
   return accesses;
 }
 
-void substituteAxes(Block &block, const Substitution &values) {
-  if (values.empty())
-    return;
-  for (Access &target : block.targets)
-    target = substitute(target, values);
-  for (Expr &value : block.values)
-    value = value.substitute(values);
-}
-
 } // namespace plait

@@ -14,7 +14,4 @@ bool isBlockList(const Kernel &kernel);
 /// The targets of `block`, and then its loads.
 std::vector<Access> accessesOf(const Block &block);
 
-/// Replaces variables in the targets and values of `block`.
-void substituteAxes(Block &block, const Substitution &values);
-
 } // namespace plait

@@ -1,6 +1,7 @@
 #include "transforms/graph/Collapse.h"
 
 #include "transforms/graph/BlockList.h"
+#include "transforms/schedule/Tree.h"
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/STLExtras.h"
@@ -68,7 +69,7 @@ void dropUnitAxes(Block &block) {
     if (axis.extent == 1)
       zeros[axis.name] = 0;
   llvm::erase_if(block.axes, [](const Axis &axis) { return axis.extent == 1; });
-  substituteAxes(block, zeros);
+  block = schedule::substituteInside(std::move(block), zeros);
   if (llvm::none_of(block.axes, std::mem_fn(&Axis::isReduce)))
     block.reducer = nullptr;
 }

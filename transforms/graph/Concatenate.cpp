@@ -1,6 +1,7 @@
 #include "transforms/graph/Concatenate.h"
 
 #include "transforms/graph/BlockList.h"
+#include "transforms/schedule/Tree.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
@@ -99,8 +100,7 @@ private:
         renaming[axis.name] = Index::var(name);
       axis.name = name;
     }
-    substituteAxes(block, renaming);
-    return block;
+    return schedule::substituteInside(std::move(block), renaming);
   }
 
   /// Returns the new name of each buffer of `part`.

@@ -4,6 +4,7 @@
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
 #include "transforms/graph/KernelCache.h"
+#include "transforms/loop/Lowering.h"
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/STLExtras.h"
@@ -34,12 +35,9 @@ struct Nest {
   bool isConstant = true;
 
   explicit Nest(const Stmt &stmt) : touched(buffersIn({stmt})) {
+    lowering::forEachTarget(
+        {stmt}, [&](const Access &target) { written.insert(target.buffer); });
     walk({stmt}, [&](const Stmt &inner) {
-      if (const Block *block = inner.as<Block>())
-        for (const Access &target : block->targets)
-          written.insert(target.buffer);
-      else if (const Store *store = inner.as<Store>())
-        written.insert(store->target.buffer);
       // Only among blocks is each element written once, before it is read.
       if (inner.as<Store>() || inner.as<If>() || inner.as<While>())
         isConstant = false;

@@ -1,5 +1,7 @@
 #include "transforms/loop/Cases.h"
 
+#include "transforms/schedule/Tree.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -28,13 +30,6 @@ static int64_t thresholdOf(const Index &guard) {
   return llvm::divideCeilSigned(-guard.constantTerm(), commonFactorOf(guard));
 }
 
-static VarSet loopVarsOf(const Test &test) {
-  VarSet vars;
-  for (const For *loop : test.loops)
-    vars.insert(loop->var);
-  return vars;
-}
-
 static Facts factsAt(const Test &test, Facts facts) {
   for (const For *loop : test.loops)
     facts = inside(*loop, std::move(facts));
@@ -42,7 +37,7 @@ static Facts factsAt(const Test &test, Facts facts) {
 }
 
 std::optional<Index> outerKeyOf(const Test &test) {
-  Index inner = test.guard.partUsing(loopVarsOf(test));
+  Index inner = test.guard.partUsing(schedule::varsOf(test.loops));
   for (const std::string &var : inner.vars())
     if (!test.tileVars.contains(var))
       return std::nullopt;
@@ -143,7 +138,7 @@ static std::optional<Index> guardOver(const VarSet &vars, const Test &test,
 Interior interiorOf(ArrayRef<Test> tests, const Facts &facts) {
   Interior interior;
   for (const Test &test : tests) {
-    VarSet vars = loopVarsOf(test);
+    VarSet vars = schedule::varsOf(test.loops);
     bool spansWindows = llvm::all_of(test.loops, [&](const For *loop) {
       return test.tileVars.contains(loop->var) || !test.guard.uses(loop->var) ||
              loop->extent.asConstant().value_or(INT64_MAX) <= maxWindow;

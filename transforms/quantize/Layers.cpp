@@ -3,6 +3,7 @@
 #include "ir/interp/Interpreter.h"
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
+#include "transforms/graph/Quantized.h"
 
 #include "llvm/ADT/DenseMap.h"
 
@@ -47,7 +48,7 @@ void traceOperands(Layer &layer, const Node &product) {
 }
 
 bool isDequantized(const Value *value) {
-  if (value->type.dtype == DType::U8 || value->type.dtype == DType::I8)
+  if (isBytes(value))
     return true;
   const Node *node = value->producer();
   return node && !node->operands().empty() && isDequantized(node->operand(0));

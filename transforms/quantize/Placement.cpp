@@ -1,9 +1,8 @@
 #include "transforms/quantize/Placement.h"
 
-#include "transforms/graph/Quantized.h"
-
 #include "transforms/graph/Constness.h"
 #include "transforms/graph/GraphUtils.h"
+#include "transforms/graph/Quantized.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
