@@ -80,16 +80,6 @@ Body inlineBlock(Request &request) {
   return edits.erase(site.block).applyTo(kernel.body);
 }
 
-static Site lastProducerOf(const Site &consumer, const Kernel &kernel) {
-  std::vector<Site> sites = sitesOf(kernel.body);
-  for (const Site &site : llvm::reverse(sites))
-    for (const Access &target : site.block->targets)
-      if (consumer.readsBuffer(target.buffer))
-        return site;
-  refuse("block '{0}' reads the result of no block; name a consumer",
-         consumer.block->name);
-}
-
 /// The point at which `consumer` reads what `producer` stores to `target`, if
 /// it reads all of that buffer once and at one index.
 static std::optional<Substitution> pointReading(const Block &consumer,
@@ -125,8 +115,11 @@ static std::optional<Substitution> pointReading(const Block &consumer,
 Body reverseInline(Request &request) {
   const Kernel &kernel = request.kernel;
   Site site = request.block(0);
-  Site source = lastProducerOf(site, kernel);
   const std::string &name = site.block->name;
+  std::optional<Site> last = lastProducerOf(kernel, site);
+  if (!last)
+    refuse("block '{0}' reads the result of no block; name a consumer", name);
+  const Site &source = *last;
   requireNoReduction(*site.block, "inline its producer instead");
   requireNoReduction(*source.block,
                      format("place '{0}' with reverse_compute_at", name));

@@ -25,6 +25,16 @@ std::vector<Site> writersOf(const Kernel &kernel, StringRef buffer) {
   return sites;
 }
 
+std::optional<Site> lastProducerOf(const Kernel &kernel, const Site &consumer,
+                                   const Path &path) {
+  std::vector<Site> sites = sitesOf(kernel.body);
+  for (const Site &site : llvm::reverse(sites))
+    for (const Access &target : site.block->targets)
+      if (startsWith(site.loops, path) && consumer.readsBuffer(target.buffer))
+        return site;
+  return std::nullopt;
+}
+
 Path scopeOf(const Kernel &kernel, const Site &site) {
   const std::vector<Access> &targets = site.block->targets;
   Path scope = declarationOf(kernel, targets.front().buffer).loops;

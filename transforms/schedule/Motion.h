@@ -10,6 +10,9 @@ namespace plait::schedule {
 /// The other blocks that read what the block at `site` writes.
 std::vector<Site> readersOf(const Kernel &kernel, const Site &site);
 std::vector<Site> writersOf(const Kernel &kernel, StringRef buffer);
+/// The last block inside the loops `path` that writes what `consumer` reads.
+std::optional<Site> lastProducerOf(const Kernel &kernel, const Site &consumer,
+                                   const Path &path = {});
 
 /// The loops around the declaration of the block's targets. The block visits
 /// its points once in each of their iterations.

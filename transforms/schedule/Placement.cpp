@@ -103,18 +103,6 @@ Body computeAt(Request &request) {
       .applyTo(kernel.body);
 }
 
-static Site lastProducerIn(const Path &path, const Site &consumer,
-                           const Kernel &kernel) {
-  std::vector<Site> sites = sitesOf(kernel.body);
-  for (const Site &site : llvm::reverse(sites))
-    for (const Access &target : site.block->targets)
-      if (startsWith(site.loops, path) && consumer.readsBuffer(target.buffer))
-        return site;
-  refuse("block '{0}' reads nothing that is written in loop '{1}'; choose a "
-         "loop of its producer",
-         consumer.block->name, path.back()->var);
-}
-
 /// Narrows `tile` and the guards of `consumer` to the points that read what
 /// `producer` makes in `made`, which changes with the loops `moving`.
 static void followProducer(Detached &consumer, Tile &tile,
@@ -168,7 +156,12 @@ Body reverseComputeAt(Request &request) {
   const Kernel &kernel = request.kernel;
   Site site = request.block(0);
   Path path = request.loop(1);
-  Site source = lastProducerIn(path, site, kernel);
+  std::optional<Site> last = lastProducerOf(kernel, site, path);
+  if (!last)
+    refuse("block '{0}' reads nothing that is written in loop '{1}'; choose a "
+           "loop of its producer",
+           site.block->name, path.back()->var);
+  const Site &source = *last;
   for (const For *loop : path)
     if (source.isReduceLoop(loop->var) && loop->extent != 1)
       refuse("block '{0}' is still reducing in loop '{1}'; choose a loop "
