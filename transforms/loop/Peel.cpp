@@ -15,32 +15,32 @@ using namespace lowering;
 
 /// How many times over one piece of code may grow, and the rough count of
 /// instructions that it may reach.
-constexpr double maxGrowth = 16, maxCost = 12000;
+constexpr double maxGrowth = 16, maxCodeSize = 12000;
 
 /// Roughly how many instructions `expr` takes once it is unrolled, which leaves
 /// one operand of most choices by index.
-static double costOf(const Expr &expr) {
+static double codeSizeOf(const Expr &expr) {
   ArrayRef<Expr> operands = expr.operands();
   if (expr.asOp() == ScalarOp::Select && !touchesData(operands[0]))
-    return std::max(costOf(operands[1]), costOf(operands[2]));
+    return std::max(codeSizeOf(operands[1]), codeSizeOf(operands[2]));
   double cost = expr.asOp() ? infoOf(*expr.asOp()).cost : expr.asLoad() ? 1 : 0;
   for (const Expr &operand : operands)
-    cost += costOf(operand);
+    cost += codeSizeOf(operand);
   return cost;
 }
 
-static double costOf(const Body &body) {
+static double codeSizeOf(const Body &body) {
   double cost = 0;
   for (const Stmt &stmt : body)
     if (const Store *store = stmt.as<Store>())
-      cost += 1 + costOf(store->value);
+      cost += 1 + codeSizeOf(store->value);
     else if (const If *branch = stmt.as<If>())
-      cost += costOf(branch->thenBody) + costOf(branch->elseBody);
+      cost += codeSizeOf(branch->thenBody) + codeSizeOf(branch->elseBody);
     else if (const While *repeat = stmt.as<While>())
-      cost += costOf(repeat->body);
+      cost += codeSizeOf(repeat->body);
     else if (const For *loop = stmt.as<For>())
       cost +=
-          costOf(loop->body) *
+          codeSizeOf(loop->body) *
           (loop->kind == LoopKind::Unrolled ? loop->extent.constantTerm() : 1);
   return cost;
 }
@@ -210,11 +210,11 @@ void Peeler::collect(const Body &body, Test place, bool entersAll,
 std::optional<Body> Peeler::byCounts(const Body &code, const Index &key,
                                      ArrayRef<Test> tests, Scope scope) const {
   std::vector<std::pair<Expr, Body>> cases;
-  double whole = costOf(code), growth = 0;
+  double whole = codeSizeOf(code), growth = 0;
   for (const std::vector<Index> &guards : casesOf(key, tests, scope.facts)) {
     Expr condition = holds(guards);
     Body body = simplify(code, inside(condition, true, scope.facts));
-    growth += costOf(body) / whole;
+    growth += codeSizeOf(body) / whole;
     if (growth > scope.growth)
       return std::nullopt;
     if (!body.empty())
@@ -240,7 +240,7 @@ std::optional<Body> Peeler::specialize(const Body &code, bool isTile,
   });
   if (tests.empty())
     return std::nullopt;
-  double affordable = maxCost / std::max(costOf(code), 1.0);
+  double affordable = maxCodeSize / std::max(codeSizeOf(code), 1.0);
   scope.growth = std::min(scope.growth, affordable);
 
   std::vector<Index> tried;
@@ -280,7 +280,8 @@ Body Peeler::descend(const Stmt &stmt, const Scope &scope) const {
   if (loop)
     inner.facts = inside(*loop, scope.facts);
   if (loop && loop->kind == LoopKind::Unrolled) {
-    inner.growth = std::min(inner.growth, maxCost / (costOf({stmt}) + 1));
+    inner.growth =
+        std::min(inner.growth, maxCodeSize / (codeSizeOf({stmt}) + 1));
     inner.isCommon = false;
   }
   Stmt peeled =
