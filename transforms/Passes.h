@@ -40,7 +40,7 @@ void growStateInPlace(Module &module, StringRef input, StringRef output);
 /// through the graph until they cancel.
 void chooseLayouts(Module &module, const PassContext &context);
 
-/// Replaces convolutions by Winograd's algorithm where that is cheaper.
+/// Gives each convolution and matrix product its cheapest algorithm.
 void chooseAlgorithms(Module &module, const PassContext &context);
 
 /// Turns all operators but views into calls of kernels, each the blocks of a

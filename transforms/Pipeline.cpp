@@ -24,7 +24,7 @@ constexpr Pass passes[] = {
     {"grow-in-place", "Append to the carried values that grow",
      growCarriedInPlace},
     {"choose-layouts", "Make convolutions channels-last", chooseLayouts},
-    {"choose-algorithms", "Use Winograd's algorithm where it is cheaper",
+    {"choose-algorithms", "Use cheaper algorithms, such as Winograd's",
      chooseAlgorithms},
     {"fuse", "Turn groups of operators into kernels", fuseKernels},
     {"apply-schedules", "Run the module's schedule scripts", applySchedules},
@@ -53,8 +53,8 @@ const std::vector<StringRef> pipeline[] = {
     // Stage::Scheduled
     {"apply-schedules", "schedule", "hoist-constants", "fold",
      "compact-buffers"},
-    // Stage::Lowered. Planning comes first, since only blocks show which
-    // kernels can work in place.
+    // Stage::Lowered. Planning precedes `lower-blocks`, since only blocks show
+    // which kernels can work in place.
     {"pair-loops", "plan-memory", "lower-blocks", "peel", "unroll",
      "vectorize"},
 };
