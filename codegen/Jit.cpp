@@ -1,3 +1,4 @@
+#include "codegen/JitNames.h"
 #include "codegen/Program.h"
 #include "codegen/Target.h"
 #include "codegen/emit/Emit.h"
@@ -17,7 +18,7 @@ struct LinkedVariant {
   std::vector<const void *> weightTable;
   /// What the JIT has reported beside the errors that it returns.
   std::string complaints;
-  std::unique_ptr<orc::LLJIT> jit;
+  std::shared_ptr<orc::LLJIT> jit;
 
   void check(llvm::Error error) const {
     if (error)
@@ -60,6 +61,7 @@ linkInMemory(std::shared_ptr<const Variant> variant) {
               llvm::Triple(variant->target.triple)))
           .setPlatformSetUp(orc::setUpInactivePlatform)
           .create());
+  nameLinkedCode(linked->jit);
   orc::LLJIT &jit = *linked->jit;
   jit.getExecutionSession().setErrorReporter(
       [&complaints = linked->complaints](llvm::Error error) {
