@@ -121,7 +121,8 @@ void bindModel(nb::module_ &module) {
           },
           "path"_a, nb::kw_only(), "prefix"_a = "")
       .def_prop_ro("inputs", &Model::inputPorts)
-      .def_prop_ro("outputs", &Model::outputPorts);
+      .def_prop_ro("outputs", &Model::outputPorts)
+      .def_prop_ro("_sequence_inputs", &Model::sequenceInputs);
 }
 
 void bindCache(nb::module_ &module) {

@@ -84,6 +84,14 @@ static std::vector<Port> portsOf(ArrayRef<JoinedPort> joined) {
 std::vector<Port> Model::inputPorts() const { return portsOf(joinedInputs); }
 std::vector<Port> Model::outputPorts() const { return portsOf(joinedOutputs); }
 
+nb::list Model::sequenceInputs() const {
+  nb::list names;
+  for (const JoinedPort &input : joinedInputs)
+    if (input.isSequence)
+      names.append(toPython(input.port.name));
+  return names;
+}
+
 nb::object Model::run(nb::handle given) {
   nb::object feeds = asDict(given);
   if (joinedInputs.size() != inputs().size()) {

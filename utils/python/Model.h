@@ -22,6 +22,8 @@ public:
   /// These list the tensors that make up sequences and optionals only once.
   std::vector<Port> inputPorts() const;
   std::vector<Port> outputPorts() const;
+  /// The names of the inputs that are sequences.
+  nb::list sequenceInputs() const;
 
   ArrayRef<Port> inputs() const { return executable->inputs(); }
   ArrayRef<Port> outputs() const { return executable->outputs(); }

@@ -124,7 +124,7 @@ class InferenceSession:
         input_feed: Mapping[str, ArrayLike],
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or all of them. A list takes its input's element type."""
+        """Gives the named outputs, or all of them. A list for a tensor takes its element type."""
         if list in map(type, input_feed.values()):
             input_feed = self.__convert_lists(input_feed)
         outputs = self.__model.run(input_feed)
@@ -138,8 +138,9 @@ class InferenceSession:
 
     def __convert_lists(self, input_feed: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
         feeds = dict(input_feed)
+        sequences = self.__model._sequence_inputs
         for port in self.__model.inputs:
-            if isinstance(feeds.get(port.name), list):
+            if isinstance(feeds.get(port.name), list) and port.name not in sequences:
                 try:
                     feeds[port.name] = np.array(feeds[port.name], port.dtype)
                 except (OverflowError, TypeError, ValueError) as error:
