@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import IO, Any, Literal, NamedTuple, Protocol, TypeAlias, Unpack
 
@@ -131,6 +131,12 @@ class _Spooled:
         return pickle.load(self._file)
 
 
+def _drain(get_next: Callable[[], Sample | None]) -> Iterator[Sample]:
+    # `iter(get_next, None)` would compare an array with `None` element by element.
+    while (sample := get_next()) is not None:
+        yield sample
+
+
 def _samples(data: Data | None, files: ExitStack) -> object:
     """A path as a `str`, or else something that gives a dict for each index."""
     if data is None:
@@ -144,7 +150,7 @@ def _samples(data: Data | None, files: ExitStack) -> object:
     if isinstance(data, list | tuple):
         return _Listed(data)
     if hasattr(data, "get_next"):
-        data = iter(data.get_next, None)
+        data = _drain(data.get_next)
     if not isinstance(data, Iterable):
         raise Error(f"calibration is {data!r}; expected a path, a dict of arrays or samples")
     return _Spooled(data, files.enter_context(tempfile.TemporaryFile()))
