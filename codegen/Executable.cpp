@@ -82,6 +82,15 @@ ArrayRef<Port> Executable::outputs() const {
 
 bool Executable::hasState() const { return state->description.states > 0; }
 
+std::vector<plait_input> argumentsFor(ArrayRef<Tensor> inputs) {
+  std::vector<plait_input> arguments;
+  for (const Tensor &input : inputs)
+    arguments.push_back({input.data(), static_cast<int32_t>(input.dtype()),
+                         static_cast<int32_t>(input.shape().size()),
+                         input.shape().data()});
+  return arguments;
+}
+
 struct Context::State {
   const plait_interface &runtime;
   plait_context *handle;
@@ -135,11 +144,7 @@ std::vector<Tensor> Context::run(ArrayRef<Tensor> inputs) {
   if (inputs.size() != executable->inputs().size())
     fail({}, "the model takes {0} inputs, but {1} are given",
          executable->inputs().size(), inputs.size());
-  llvm::SmallVector<plait_input, 8> arguments;
-  for (const Tensor &input : inputs)
-    arguments.push_back({input.data(), static_cast<int32_t>(input.dtype()),
-                         static_cast<int32_t>(input.shape().size()),
-                         input.shape().data()});
+  std::vector<plait_input> arguments = argumentsFor(inputs);
   ArrayRef<Port> ports = executable->outputs();
   llvm::SmallVector<plait_output, 8> outputs(ports.size());
   std::vector<Tensor> results(ports.size());

@@ -26,6 +26,9 @@ private:
   std::unique_ptr<State> state;
 };
 
+/// What `Context::run` takes for `inputs`, into which they point.
+std::vector<plait_input> argumentsFor(ArrayRef<Tensor> inputs);
+
 /// The threads and the memory for one call at a time.
 class Context {
 public:

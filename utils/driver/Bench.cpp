@@ -65,15 +65,6 @@ std::string duration(double seconds) {
                         : format("{0:f3} ms", seconds * 1e3);
 }
 
-std::vector<plait_input> argumentsFor(ArrayRef<Tensor> inputs) {
-  std::vector<plait_input> arguments;
-  for (const Tensor &input : inputs)
-    arguments.push_back({input.data(), static_cast<int32_t>(input.dtype()),
-                         static_cast<int32_t>(input.shape().size()),
-                         input.shape().data()});
-  return arguments;
-}
-
 Measurement measure(const std::shared_ptr<const Executable> &executable,
                     ArrayRef<Tensor> inputs, int threads, double seconds,
                     bool profile) {

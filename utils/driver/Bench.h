@@ -13,8 +13,6 @@ struct Measurement {
 
 /// In microseconds or milliseconds, with the unit.
 std::string duration(double seconds);
-/// They point into `inputs`.
-std::vector<plait_input> argumentsFor(ArrayRef<Tensor> inputs);
 
 /// Warms up, then times runs for about `seconds`. A profile takes as long
 /// again, so that its timers do not add to the latency.

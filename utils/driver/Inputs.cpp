@@ -72,6 +72,13 @@ std::vector<int64_t> concreteShape(const Port &input,
 
 } // namespace
 
+std::vector<Port> inputsOf(const Func &entry) {
+  std::vector<Port> ports;
+  for (const Value *parameter : entry.body.parameters())
+    ports.push_back(portOf(parameter->name, parameter->type));
+  return ports;
+}
+
 void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names) {
   for (const Port &input : inputs)
     names.erase(input.name);

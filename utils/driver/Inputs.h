@@ -5,6 +5,9 @@
 
 namespace plait {
 
+/// The inputs of `entry`, as its compiled form describes them.
+std::vector<Port> inputsOf(const Func &entry);
+
 /// Throws unless each of `names` is an input.
 void checkInputNames(ArrayRef<Port> inputs, std::set<std::string> names);
 [[noreturn]] void refuseMissingInput(const Port &input);

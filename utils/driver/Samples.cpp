@@ -147,13 +147,6 @@ Samples openSamples(StringRef path) {
   return openStacks(path);
 }
 
-std::vector<Port> inputsOf(const Func &entry) {
-  std::vector<Port> ports;
-  for (const Value *parameter : entry.body.parameters())
-    ports.push_back(portOf(parameter->name, parameter->type));
-  return ports;
-}
-
 NativeCalibration::NativeCalibration(Samples given,
                                      const CompileOptions &wanted)
     : samples(std::move(given)) {

@@ -36,7 +36,4 @@ private:
   CompileOptions options;
 };
 
-/// The inputs of `entry`, as its compiled form describes them.
-std::vector<Port> inputsOf(const Func &entry);
-
 } // namespace plait

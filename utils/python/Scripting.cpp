@@ -178,17 +178,10 @@ nb::object applyStep(ModuleHandle &handle, Script &script,
 nb::list interpretEntry(const ModuleHandle &handle, const nb::dict &feeds) {
   std::shared_ptr<const Module> module = handle.module;
   const Func &entry = module->entry();
-  std::vector<Port> ports;
-  for (const Value *parameter : entry.body.parameters()) {
-    Port &port =
-        ports.emplace_back(Port{parameter->name, parameter->type.dtype});
-    for (const Index &size : parameter->type.shape)
-      port.shape.emplace_back(size.str());
-  }
   Feeds given;
   for (auto [key, value] : feeds)
     given[fromPython(key)] = Array::from(value, fromPython(key)).toTensor();
-  std::vector<Tensor> inputs = orderFeeds(ports, std::move(given));
+  std::vector<Tensor> inputs = orderFeeds(inputsOf(entry), std::move(given));
   std::vector<Tensor> outputs;
   {
     nb::gil_scoped_release unlocked;
