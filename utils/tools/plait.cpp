@@ -1,4 +1,5 @@
-// The driver: compiles, runs, times, checks and describes models.
+// The driver: compiles, runs, times, checks, describes, tunes and quantizes
+// models.
 
 #include "ir/text/Text.h"
 #include "utils/driver/Bench.h"
@@ -343,7 +344,9 @@ void addMerge(CLI::App &app, Options &options) {
   command.add_option("FILES", options.shardFiles, "Files from 'plait tune'")
       ->type_name("")
       ->required();
-  command.add_option("-o", options.output, "The schedule file to write")
+  command
+      .add_option("-o", options.output,
+                  "The schedule file to write (default: standard output)")
       ->type_name("FILE");
   command.callback(
       [&] { mergeTunedFiles(options.shardFiles, options.output); });

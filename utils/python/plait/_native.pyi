@@ -51,7 +51,7 @@ class Model:
         """Returns the state to what it was before the first call."""
 
     def save(self, path: str | os.PathLike[str], *, prefix: str = "") -> None:
-        """Writes a shared library with the weights inside, and its C header beside it."""
+        """Writes a `.so`, `.a` or `.o` with the weights inside, and its C header beside it."""
 
 class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None, /) -> None: ...

@@ -29,7 +29,7 @@ class GraphOptimizationLevel(IntEnum):
 
 
 class ExecutionMode(IntEnum):
-    """plait always runs one kernel at a time, on all its threads."""
+    """It has no effect: plait decides how its threads share the work."""
 
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
