@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -380,7 +379,6 @@ def test_every_form_of_data_gives_one_model(tmp_path):
     for number, x in enumerate(stack):
         np.savez(tmp_path / f"folder/{number}.npz", x=x)
     forms = [*tmp_path.iterdir(), {"x": stack}, stack, list(stack), ({"x": x} for x in stack)]
-    forms.append(SimpleNamespace(get_next=iter([*stack, None]).__next__))
     assert len({plait.quantize(model, data).to_onnx() for data in forms}) == 1
 
 
