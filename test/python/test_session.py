@@ -81,12 +81,12 @@ def test_a_session(cache, path):
 def test_a_list_for_a_sequence_stays_a_list(cache):
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["" : 21]>
-        g (seq(float[n]) items, float[1] gain) => (float[?] y) {
-          all = ConcatFromSequence <axis = 0> (items)
-          y = Mul (all, gain)
+        g (seq(float[2]) items, float[1] gain) => (float[2] y) <int64 one = {1}> {
+          second = SequenceAt (items, one)
+          y = Mul (second, gain)
         }""")
     session = ort.InferenceSession(model.SerializeToString())
-    assert_array_equal(session.run(None, {"items": list(X), "gain": [2]})[0], [2, 4, 6, 8])
+    assert_array_equal(session.run(None, {"items": list(X), "gain": [2]})[0], [6, 8])
 
 
 def test_a_second_start_loads_the_first_one(cache, path):
