@@ -242,6 +242,21 @@ Num integerPower(bool hasSign, Num base, Num exponent) {
   return isFraction.choose(base.like(0), result);
 }
 
+static Num shift(ScalarOp op, bool hasSign, Num a, Num count) {
+  llvm::IRBuilderBase &builder = a.builder();
+  auto kind = op == ScalarOp::ShiftLeft ? llvm::Instruction::Shl
+              : hasSign                 ? llvm::Instruction::AShr
+                                        : llvm::Instruction::LShr;
+  auto shifted = [&](Num value, llvm::Value *by) {
+    return a.wrap(builder.CreateBinOp(kind, value.value, by));
+  };
+  // LLVM leaves a shift by the width undefined, so that takes two steps.
+  llvm::Value *most = llvm::ConstantInt::get(a.type(), a.bits() - 1),
+              *one = llvm::ConstantInt::get(a.type(), 1);
+  return a.wrap(builder.CreateICmpULE(count.value, most))
+      .choose(shifted(a, count.value), shifted(shifted(a, most), one));
+}
+
 Num integerOperation(ScalarOp op, bool hasSign, Num a, Num b) {
   auto intrinsic = [&](llvm::Intrinsic::ID id) {
     return a.wrap(a.builder().CreateBinaryIntrinsic(id, a.value, b.value));
@@ -269,6 +284,9 @@ Num integerOperation(ScalarOp op, bool hasSign, Num a, Num b) {
     return a ^ b;
   case ScalarOp::Not:
     return ~a;
+  case ScalarOp::ShiftLeft:
+  case ScalarOp::ShiftRight:
+    return shift(op, hasSign, a, b);
   default:
     llvm_unreachable("the operation does not take integers");
   }

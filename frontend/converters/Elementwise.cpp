@@ -191,17 +191,8 @@ static void convertBitShift(NodeView &node) {
     fail({}, "the input must hold unsigned integers, but is {0}", x.type());
   // The attribute is required, and `choice` would give it a default.
   node.text("direction");
-  Val count = node.input(1), factor = x.like(1);
-  int width = 8 * static_cast<int>(bytesOf(x.dtype()));
-  for (int bit = 1; bit < width; bit *= 2)
-    factor = factor * select(equals(count & count.like(bit), 0), x.like(1),
-                             std::ldexp(1, bit));
-  // Vectors can divide floats, but not integers.
-  DType exact = width <= 32 ? DType::F64 : x.dtype();
-  Val y = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT"
-              ? x * factor
-              : (x.cast(exact) / factor.cast(exact)).cast(x.dtype());
-  node.yield(select(count < width, y, 0));
+  bool isLeft = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  node.yield(x.op(isLeft ? "shl" : "shr", node.input(1)));
 }
 
 static void convertIdentity(NodeView &node) { node.yield(node.anyInput(0)); }

@@ -44,6 +44,8 @@ ArrayRef<ScalarOpInfo> scalarOps() {
       {Or, "or", "||", 1, 2, Bits, 1},
       {Xor, "xor", "", 0, 2, Bits, 1},
       {Not, "not", "!", 7, 1, Bits, 1},
+      {ShiftLeft, "shl", "", 0, 2, Integers, 1},
+      {ShiftRight, "shr", "", 0, 2, Integers, 1},
       {Select, "select", "", 0, 3, Any, 1},
   };
   static_assert(std::size(table) == size_t(Select) + 1);
@@ -233,6 +235,10 @@ static uint64_t evaluateInteger(ScalarOp op, T a, T b) {
     return a ^ b;
   case Not:
     return ~a;
+  case ShiftLeft:
+    return uint64_t(b) < 64 ? uint64_t(a) << b : 0;
+  case ShiftRight:
+    return uint64_t(b) < 64 ? a >> b : a >> 63 >> 1;
   default:
     return compare(op, a, b);
   }

@@ -46,6 +46,10 @@ enum class ScalarOp : uint8_t {
   Or,
   Xor,
   Not,
+  /// A count that is negative or too large shifts every bit out. A shift to the
+  /// right keeps the sign.
+  ShiftLeft,
+  ShiftRight,
   /// `select(condition, a, b)` evaluates only the operand that it chooses, so
   /// the condition may guard a load.
   Select,

@@ -66,6 +66,10 @@ TEST(ScalarOp, IntegersNeverTrap) {
   EXPECT_EQ(onInts(Div, I64, INT64_MIN, -1), "-9223372036854775808");
   EXPECT_EQ(onInts(Mod, I64, INT64_MIN, -1), "0");
   EXPECT_EQ(onInts(Mul, I8, 100, 2), "-56");
+  EXPECT_EQ(onInts(ShiftLeft, U8, 3, 7), "128");
+  EXPECT_EQ(onInts(ShiftLeft, I64, 1, 64), "0");
+  EXPECT_EQ(onInts(ShiftRight, I8, -7, 1), "-4");
+  EXPECT_EQ(onInts(ShiftRight, I32, -7, -1), "-1");
   EXPECT_EQ(onInts(Pow, I32, -3, 3), "-27");
   EXPECT_EQ(onInts(Pow, I32, 2, -1), "0");
   EXPECT_EQ(onInts(Pow, I32, -1, -3), "-1");
