@@ -25,7 +25,8 @@ static void convertExpand(NodeView &node) {
     if (to == 1)
       to = from;
     else if (from != 1 && !to.isConstant())
-      to = max(from, to);
+      // A 1 stretches to a 0 too.
+      to = min(max(from, to), from * to);
   }
   node.yield(x.expand(shape));
 }

@@ -114,6 +114,7 @@ SIZES = [
     Node("InstanceNormalization", image(2, 3, 5, 4), weights(3), weights(3)),
     Node("LayerNormalization", Named("bs.", floats(2, 3, 37)), weights(37), weights(37), outputs=3),
     Node("Add", Named("ab", floats(1, 5)), Named("cd", floats(3, 1))),
+    Node("Expand", loose(1, 0, 1), np.array([0, 1, 3])),
     Node("Where", Named("a.", floats(3, 1) > 0), Named("b", floats(19)), floats()),
     Node("ReduceMean", loose(3, 17, 5), fixed([0, -1]), keepdims=0),
     Node("ReduceMax", loose(2, 0), fixed([1])),
