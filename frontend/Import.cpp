@@ -6,7 +6,7 @@
 #include "frontend/Ports.h"
 #include "frontend/Support.h"
 
-#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -137,9 +137,13 @@ private:
     if (!scope.values.try_emplace(name, value).second ||
         (scope.initializers && scope.initializers->contains(name)))
       fail({}, "the value {0} is defined twice", plait::quoted(name));
-    if ((scope.depth == 0 || scope.outer) &&
-        named.insert(value->value()).second)
-      value->value()->name = name;
+    if (scope.depth > 0 && !scope.outer)
+      return;
+    Value *defined = value->value();
+    // A loop's discarded attempt may have left its address to this value.
+    auto given = named.find(defined);
+    if (given == named.end() || given->second != defined->name)
+      named[defined] = defined->name = name;
   }
 
   std::optional<Val> find(const std::string &name, Scope &scope) {
@@ -153,7 +157,7 @@ private:
     }
     const OnnxTensor &tensor = scope.initializers->at(name);
     Value *value = builder.module.addConstant(name, tensor.get());
-    named.insert(value);
+    named[value] = value->name;
     return scope.values[name] = Val(builder, value).holding(tensor.narrow);
   }
 
@@ -309,7 +313,7 @@ private:
   Builder builder;
   Facts symbols;
   std::vector<std::shared_ptr<const Container>> containers;
-  llvm::DenseSet<const Value *> named;
+  llvm::DenseMap<const Value *, std::string> named;
   size_t inlinedNodes = 0;
   bool keepsWeights = false;
 };
