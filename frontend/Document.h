@@ -25,8 +25,9 @@ public:
   /// In the operator set `opset`, by ONNX's version converter. Throws if that
   /// fails.
   Document raisedTo(int64_t opset) const;
-  /// With the sizes and the constants that `options` give to inputs.
-  Document specialized(const ImportOptions &options) const;
+  /// With the constants that `options` give to inputs, and the sizes that they
+  /// have fixed in the imported `entry`.
+  Document specialized(const ImportOptions &options, const Func &entry) const;
   /// In QDQ form. That takes opset 13, or 21 for blocks and for 4 bits.
   Document quantized(const Recipe &recipe) const;
 

@@ -145,7 +145,8 @@ static onnx::TensorShapeProto *shapeOf(onnx::ValueInfoProto &port) {
              : nullptr;
 }
 
-Document Document::specialized(const ImportOptions &options) const {
+Document Document::specialized(const ImportOptions &options,
+                               const Func &entry) const {
   if (options.shapes.empty() && options.dims.empty() && options.bind.empty())
     return *this;
   Content result = *content;
@@ -157,18 +158,20 @@ Document Document::specialized(const ImportOptions &options) const {
     writeTensor({tensor}, *main.add_initializer());
     main.mutable_initializer()->rbegin()->set_name(name);
   }
+  llvm::StringMap<Shape> shapes;
+  for (const Value *parameter : entry.body.parameters())
+    shapes[parameter->name] = parameter->type.shape;
   for (onnx::ValueInfoProto &input : *main.mutable_input()) {
     onnx::TensorShapeProto *shape = shapeOf(input);
     if (!shape)
       continue;
-    for (auto &dim : *shape->mutable_dim())
-      if (options.dims.contains(dim.dim_param()))
-        dim.set_dim_value(options.dims.at(dim.dim_param()));
-    if (!options.shapes.contains(input.name()))
-      continue;
-    shape->clear_dim();
-    for (int64_t size : options.shapes.at(input.name()))
-      shape->add_dim()->set_dim_value(size);
+    for (auto [axis, size] : llvm::enumerate(shapes[input.name()])) {
+      int position = static_cast<int>(axis);
+      auto *dim = position < shape->dim_size() ? shape->mutable_dim(position)
+                                               : shape->add_dim();
+      if (size.isConstant())
+        dim->set_dim_value(size.constantTerm());
+    }
   }
   // A shape may override the file's, and with it all that follow from that.
   if (!options.shapes.empty()) {

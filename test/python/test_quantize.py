@@ -411,6 +411,12 @@ def test_saves_external_data_and_fixed_inputs(tmp_path):
         assert error(compiled.run(feeds), exact) < 0.05
 
 
+def test_unnamed_dimension_is_fixed_in_the_output():
+    model = model_of("g (float[?, 16] x) => (float[?, 8] y) { y = MatMul(x, w) }", w=weights(16, 8))
+    quantized = plait.quantize(model, [{"x": noise(2, 16)}], dims={"x_0": 2})
+    assert [port.shape for port in plait.compile(quantized.to_onnx()).inputs] == [(2, 16)]
+
+
 def test_output_without_a_shape_gets_none():
     model = model_of("g (float[n, 16] x) => (float[] y) { y = MatMul(x, w) }", w=weights(16, 8))
     quantized = plait.quantize(model, [{"x": noise(2, 16)}], shapes={"x": (2, 16)})

@@ -74,7 +74,8 @@ public:
     context.calibration = calibration ? &*calibration : nullptr;
     auto [recipe, report] = quantize(*module, options, context);
     if (const auto *document = std::get_if<Document>(&onnx))
-      onnx = document->quantized(recipe).specialized(job.compile);
+      onnx =
+          document->quantized(recipe).specialized(job.compile, module->entry());
     QuantizedModel result{std::move(module), std::move(onnx),
                           std::move(report)};
     if (job.output)
