@@ -173,6 +173,8 @@ static Body insertPrefetch(const Kernel &kernel, const Path &path,
     refuse("'{0}' is allocated inside loop '{1}'; choose a loop inside '{2}'",
            buffer, startsWith(scope, path) ? loop.var : scope.back()->var,
            scope.back()->var);
+  if (loop.body.empty())
+    refuse("loop '{0}' is empty; choose one that does work", loop.var);
   loop.body.insert(loop.body.begin(), loop.body.front().with(std::move(hint)));
   return Edits().replace(path.back(), loop).applyTo(kernel.body);
 }
