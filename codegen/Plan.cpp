@@ -10,10 +10,6 @@
 namespace plait {
 namespace {
 
-bool isView(const Node &node) {
-  return node.op && node.op->kind == OpDef::Kind::View;
-}
-
 /// The model's nodes mean more to a user than a position in generated text.
 std::string describe(const Location &location, StringRef fallback) {
   Location nodes{.nodes = location.nodes};

@@ -39,6 +39,10 @@ bool Node::is(StringRef opName) const { return op && op->name == opName; }
 
 bool Node::isControl() const { return op && !op->define; }
 
+bool isView(const Node &node) {
+  return node.op && node.op->kind == OpDef::Kind::View;
+}
+
 static void dropUse(std::vector<Node *> &uses, Node *user) {
   uses.erase(std::find(uses.rbegin(), uses.rend(), user).base() - 1);
 }

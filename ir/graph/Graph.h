@@ -105,6 +105,9 @@ private:
   std::list<Node>::iterator position;
 };
 
+/// Whether its result is its operand under another shape.
+bool isView(const Node &node);
+
 /// Nodes in an order of execution, from parameters to a terminator whose
 /// operands are the results. They may use the values of enclosing regions.
 class Region {

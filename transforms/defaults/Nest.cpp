@@ -1,6 +1,7 @@
 #include "transforms/defaults/Nest.h"
 
 #include "transforms/defaults/Dots.h"
+#include "transforms/loop/Lowering.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -102,16 +103,12 @@ Extents extentsOf(const Nest &nest, const Scenario &scenario) {
   return extents;
 }
 
-static bool dependsOnData(const Expr &expr) {
-  return expr.asLoad() || llvm::any_of(expr.operands(), dependsOnData);
-}
-
 static double costOf(const Expr &expr, std::unordered_set<Expr> &seen) {
   ArrayRef<Expr> operands = expr.operands();
   if (operands.empty() || !seen.insert(expr).second)
     return 0;
   std::optional<ScalarOp> op = expr.asOp();
-  if (op == ScalarOp::Select && !dependsOnData(operands[0]))
+  if (op == ScalarOp::Select && !lowering::touchesData(operands[0]))
     return std::max(costOf(operands[1], seen), costOf(operands[2], seen));
   double cost = op ? infoOf(*op).cost : 1;
   auto isProduct = [](const Expr &e) { return e.asOp() == ScalarOp::Mul; };

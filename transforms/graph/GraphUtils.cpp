@@ -64,10 +64,6 @@ bool isBuiltIn(const Node &node) {
   return isView(node) || node.isControl() || node.is("append");
 }
 
-bool isView(const Node &node) {
-  return node.op && node.op->kind == OpDef::Kind::View;
-}
-
 StringRef siteOf(const Node &node) {
   return node.location.nodes.empty() ? node.result()->name
                                      : node.location.nodes.front().name;

@@ -25,7 +25,6 @@ std::vector<int64_t> intsAttribute(const Node &node, StringRef name);
 /// Whether every item of a list attribute is `expected`.
 bool allEqual(const Node &node, StringRef attribute, int64_t expected);
 
-bool isView(const Node &node);
 /// Whether the entry function runs the node by itself, with no kernel.
 bool isBuiltIn(const Node &node);
 
