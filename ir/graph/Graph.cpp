@@ -25,7 +25,7 @@ void Value::replaceAllUsesWith(Value *other) {
     return;
   // Dropping the last use first keeps each step cheap.
   size_t kept = other->uses.size();
-  while (!uses.empty()) {
+  while (!users().empty()) {
     Node *user = uses.back();
     ArrayRef<Value *> operands = user->operands();
     user->setOperand(llvm::find(operands, this) - operands.begin(), other);
@@ -43,19 +43,28 @@ bool isView(const Node &node) {
   return node.op && node.op->kind == OpDef::Kind::View;
 }
 
-static void dropUse(std::vector<Node *> &uses, Node *user) {
-  uses.erase(std::find(uses.rbegin(), uses.rend(), user).base() - 1);
+/// Passes drop the oldest uses or the newest, so this works from both ends.
+void Value::dropUse(const Node *user) {
+  auto front = uses.begin() + droppedUses, back = uses.end() - 1;
+  for (; *back != user && *front != user; ++front)
+    --back;
+  if (*back == user) {
+    uses.erase(back);
+  } else {
+    std::move_backward(uses.begin() + droppedUses, front, front + 1);
+    ++droppedUses;
+  }
 }
 
 void Node::setOperand(size_t position, Value *value) {
-  dropUse(inputs[position]->uses, this);
+  inputs[position]->dropUse(this);
   inputs[position] = value;
   value->uses.push_back(this);
 }
 
 void Node::setOperands(std::vector<Value *> values) {
   for (Value *value : inputs)
-    dropUse(value->uses, this);
+    value->dropUse(this);
   inputs = std::move(values);
   for (Value *value : inputs)
     value->uses.push_back(this);

@@ -32,15 +32,21 @@ public:
   /// The region that defines it. Null for a constant.
   Region *region() const;
   /// One entry per use, in any region. A terminator is a user too.
-  ArrayRef<Node *> users() const { return uses; }
+  ArrayRef<Node *> users() const {
+    return ArrayRef(uses).drop_front(droppedUses);
+  }
   void replaceAllUsesWith(Value *other);
 
 private:
   friend class Node;
   friend class Region;
+  void dropUse(const Node *user);
+
   Node *definition = nullptr;
   Region *parameterOf = nullptr;
   std::vector<Node *> uses;
+  /// How many entries at the front of `uses` are stale.
+  ptrdiff_t droppedUses = 0;
 };
 
 /// An operator, a call of a kernel or function, a control node (Control.h), or

@@ -11,6 +11,7 @@ namespace {
 
 using Reading = FusionTraits::Reading;
 using Role = FusionTraits::Role;
+using Members = llvm::SmallVector<size_t>;
 
 /// Scheduling takes more than linear time in the size of a kernel.
 constexpr size_t maxGroupSize = 32;
@@ -21,7 +22,7 @@ public:
   Grouper(ArrayRef<Node *> nodes, ArrayRef<FusionTraits> traits,
           const Constness &constness, const PassContext &context)
       : nodes(nodes), traits(traits), constness(constness), context(context),
-        groupOf(nodes.size() + 1, none), groupSize(nodes.size()) {
+        groupOf(nodes.size() + 1, none), memberLists(nodes.size()) {
     for (auto [position, node] : llvm::enumerate(nodes))
       positions[node] = position;
   }
@@ -53,7 +54,7 @@ private:
   void addGroup(ArrayRef<size_t> members) {
     for (size_t member : members)
       groupOf[member] = members.back();
-    groupSize[members.back()] = members.size();
+    memberLists[members.back()].assign(members.begin(), members.end());
   }
 
   /// Whether `node` is free to join the group of `member`.
@@ -132,8 +133,9 @@ private:
       return false;
     const Value *value = nodes[node]->result();
     size_t group = groupOf[positionOf(value->users().front())];
-    size_t size = isChain ? groupSize[node] : 1;
-    if (group == none || groupSize[group] + size > maxGroupSize ||
+    Members members = membersOf(node);
+    if (group == none ||
+        memberLists[group].size() + members.size() > maxGroupSize ||
         traits[group].role == Role::Alone ||
         constness.isConstant(*nodes[node]) !=
             constness.isConstant(*nodes[group]))
@@ -148,19 +150,15 @@ private:
     if (!context.choose(siteOf(*nodes[node]), isChain ? "chain" : "prologue",
                         {0, 1}, 1))
       return false;
-    for (size_t member : membersOf(node))
+    for (size_t member : members)
       groupOf[member] = group;
-    groupSize[group] += size;
+    memberLists[group].append(members);
     return true;
   }
 
   /// The nodes of the group that ends at `last`, or else that node alone.
-  std::vector<size_t> membersOf(size_t last) const {
-    std::vector<size_t> members = {last};
-    for (size_t node = last; node-- > 0 && members.size() < groupSize[last];)
-      if (groupOf[node] == last)
-        members.push_back(node);
-    return members;
+  Members membersOf(size_t last) const {
+    return groupOf[last] == last ? memberLists[last] : Members{last};
   }
 
   /// A group gains from staying in its user's cache if it streams no weights of
@@ -218,7 +216,8 @@ private:
   const Constness &constness;
   const PassContext &context;
   llvm::DenseMap<const Node *, size_t> positions;
-  std::vector<size_t> groupOf, groupSize;
+  std::vector<size_t> groupOf;
+  std::vector<Members> memberLists;
 };
 
 } // namespace
