@@ -5,6 +5,7 @@
 #include "transforms/graph/Rewriter.h"
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
 namespace {
@@ -30,8 +31,16 @@ bool cannotFail(const Node &node, const Module &module) {
 /// at once before the loop.
 struct Row {
   Index position, count;
-  bool operator==(const Row &) const = default;
+  /// How many nodes lie between it and the slice that it comes from.
+  int depth = 0;
+
+  bool operator==(const Row &other) const {
+    return position == other.position && count == other.count;
+  }
 };
+
+/// Longer chains stay in the loop, since the stack could not follow them.
+constexpr int maxRowDepth = 256;
 
 class Hoister {
 public:
@@ -108,7 +117,8 @@ private:
     if (auto known = rows.find(value); known != rows.end())
       return known->second;
     std::optional<Row> row;
-    if (!isInvariant(value) && value->producer())
+    llvm::SaveAndRestore deeper(nesting, nesting + 1);
+    if (!isInvariant(value) && value->producer() && nesting <= maxRowDepth)
       row = findRow(*value->producer());
     return rows[value] = row;
   }
@@ -130,8 +140,9 @@ private:
       if (isInvariant(operand))
         continue;
       std::optional<Row> own = rowOf(operand);
-      if (!own || (row && row != own))
+      if (!own || (row && row != own) || own->depth == maxRowDepth)
         return std::nullopt;
+      own->depth = std::max(own->depth + 1, row ? row->depth : 0);
       row = own;
     }
     return row && cannotFail(inner, module) ? row : std::nullopt;
@@ -192,7 +203,7 @@ private:
         break;
       last = user.result();
     }
-    auto [position, count] = *rowOf(last);
+    auto [position, count, depth] = *rowOf(last);
     Index elements = last->type.elements();
     Value *stack =
         builderBeforeLoop(product).reshape(stackOf(last), {count, elements});
@@ -251,6 +262,7 @@ private:
   const VarSet varying;
   const PassContext &context;
   llvm::DenseMap<const Value *, std::optional<Row>> rows;
+  int nesting = 0;
   llvm::DenseMap<const Value *, Value *> stacks;
 };
 
