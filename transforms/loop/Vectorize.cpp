@@ -1,4 +1,5 @@
 #include "transforms/Passes.h"
+#include "transforms/loop/Partition.h"
 #include "transforms/loop/Simplify.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -108,7 +109,12 @@ static Body vectorize(const Body &body, const NameSet &names,
   for (const Stmt &stmt : body) {
     const For *loop = stmt.as<For>();
     if (loop && loop->kind == LoopKind::Vectorized) {
-      llvm::append_range(result, cut(stmt, names, facts, target));
+      for (const Stmt &piece : partition(stmt, facts, target)) {
+        const For *part = piece.as<For>();
+        bool isVector = part && part->kind == LoopKind::Vectorized;
+        llvm::append_range(result, isVector ? cut(piece, names, facts, target)
+                                            : Body{piece});
+      }
       continue;
     }
     result.push_back(mapBodies(stmt, [&](const Body &inner) {
