@@ -1,5 +1,6 @@
 #include "frontend/Converter.h"
 #include "frontend/Measure.h"
+#include "frontend/Regions.h"
 #include "ir/ops/Rule.h"
 
 #include <bit>
@@ -10,6 +11,8 @@ namespace plait::frontend {
 /// The greatest length that is transformed by one matrix product, if it has
 /// factors and if it is a prime.
 static constexpr int64_t maxRadix = 32, maxPrimeRadix = 256;
+/// The same for a length that only the running program knows.
+static constexpr int64_t maxSymbolicRadix = 512;
 
 namespace {
 
@@ -22,6 +25,8 @@ struct Complex {
     return {change(real),
             imaginary ? std::optional(change(*imaginary)) : std::nullopt};
   }
+  /// It must have both.
+  ValList parts() const { return {real, *imaginary}; }
   /// The product by `op`, which is `mul` or `matmul`, with a full complex.
   Complex times(const Complex &other, StringRef op = "mul") const {
     Complex result = other.map([&](Val part) { return real.op(op, part); });
@@ -39,17 +44,73 @@ public:
 
   Complex transform(const Complex &rows) const {
     const Index &size = rows.real.dim(1);
-    int64_t length = size.asConstant().value_or(0);
+    if (!size.isConstant())
+      return transformAnyLength(rows);
+    int64_t length = size.constantTerm();
     if (length > INT32_MAX)
       unsupported({}, "a transform has {0} points at most", INT32_MAX);
     if (int64_t radix = radixOf(length); radix < length)
       return splitInTwo(rows, radix, length / radix);
     if (length > maxPrimeRadix)
-      return convolveWithChirp(rows, length);
-    return rows.times(rootTable(size, size, size), "matmul");
+      return convolveWithChirp(rows, std::bit_ceil<uint64_t>(2 * length),
+                               &Fourier::transform);
+    return multiply(rows);
   }
 
 private:
+  Complex multiply(const Complex &rows) const {
+    const Index &size = rows.real.dim(1);
+    return rows.times(rootTable(size, size, size), "matmul");
+  }
+
+  Complex transformAnyLength(const Complex &rows) const {
+    const Index &size = rows.real.dim(1);
+    Val length = node.sizes({size}, {});
+    ValList parts = branch(node, length <= maxSymbolicRadix, [&](bool isShort) {
+      if (isShort)
+        return multiply(rows).parts();
+      Val power = length.like(1).op("shl", doublingsTo(2 * size));
+      return convolveWithChirp(rows, measureSizes(node, power)[0],
+                               &Fourier::halveInLoop)
+          .parts();
+    });
+    return {parts[0], parts[1]};
+  }
+
+  /// The exponent of the least power of two that reaches `size`.
+  Val doublingsTo(const Index &size) const {
+    constexpr int64_t mostBits = 62;
+    Val bits = node.iota(mostBits);
+    Val isBelow = bits.like(1).op("shl", bits) < bits.likeSize(size);
+    return isBelow.cast(DType::I64).reduce("sum", {0}).reshape({});
+  }
+
+  /// Stockham's algorithm, for a symbolic power of two. Each step combines the
+  /// halves of a row, and interleaves runs of their sums and differences.
+  Complex halveInLoop(const Complex &rows) const {
+    const Index &size = rows.real.dim(1);
+    Val places = node.iota(size);
+    Complex twiddles = roots(places, size);
+    auto combine = [&](const Index &step, const ValList &parts) {
+      Val shift = places.likeSize(step);
+      Val runs = places.op("shr", shift), isDifference = runs & runs.like(1);
+      Val start = runs.op("shr", runs.like(1)).op("shl", shift);
+      Val source = start + (places - runs.op("shl", shift));
+      Val sign = 1 - isDifference.cast(DType::F64) * 2;
+      Complex z = Complex{parts[0], parts[1]}.map([&](Val part) {
+        return part.take(1, source) +
+               part.take(1, source + source.likeSize(size / 2)) * sign;
+      });
+      return z
+          .times(twiddles.map(
+              [&](Val part) { return part.take(0, start * isDifference); }))
+          .parts();
+    };
+    ValList parts = repeat(node, measureSizes(node, doublingsTo(size))[0],
+                           rows.parts(), combine);
+    return {parts[0], parts[1]};
+  }
+
   /// The greatest factor up to `maxRadix`, or else the least beyond it.
   static int64_t radixOf(int64_t length) {
     for (int64_t radix = std::min(maxRadix, length); radix > 1; --radix)
@@ -93,15 +154,19 @@ private:
 
   /// Bluestein's algorithm: with `2jk = j^2 + k^2 - (k - j)^2`, a transform is
   /// a convolution, which transforms of a power of two compute.
-  Complex convolveWithChirp(const Complex &rows, int64_t length) const {
-    auto padded = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length));
+  Complex convolveWithChirp(const Complex &rows, const Index &padded,
+                            Complex (Fourier::*method)(const Complex &)
+                                const) const {
+    const Index &length = rows.real.dim(1);
     Val steps = node.iota(length), lags = node.iota(padded).insertAxis(0);
-    lags = apply("min", lags, static_cast<double>(padded) - lags);
+    lags = apply("min", lags, lags.likeSize(padded) - lags);
     Complex chirp = roots(steps * steps, 2 * length);
-    Complex filter = transform(roots(-(lags * lags), 2 * length));
-    Complex z = transform(rows.times(chirp).map(
-        [&](Val part) { return part.fitAxis(1, padded); }));
-    z = Fourier(node, !isInverse).transform(z.times(filter));
+    Complex filter =
+        std::invoke(method, this, roots(-(lags * lags), 2 * length));
+    Complex z = std::invoke(method, this, rows.times(chirp).map([&](Val part) {
+      return part.fitAxis(1, padded);
+    }));
+    z = std::invoke(method, Fourier(node, !isInverse), z.times(filter));
     return z
         .map([&](Val part) {
           return part.fitAxis(1, length).divideBySize(padded);

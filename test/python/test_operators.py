@@ -314,6 +314,15 @@ def test_composed_functions_are_accurate_everywhere(op, dtype):
     np.testing.assert_allclose(Node(op, x).run()[0], expected, 8 * limits.eps, limits.tiny)
 
 
+def test_dft_of_symbolic_length():
+    model = plait.compile(Node("DFT", Named(".n.", floats(2, 1, 2))).model)
+    for length in 1, 12, 513, 1024, 100_003:
+        x = floats(2, length, 2)
+        spectrum = np.fft.fft(x.astype(np.float64) @ [1, 1j], axis=1)
+        expected = np.stack([spectrum.real, spectrum.imag], -1).astype(x.dtype)
+        assert_close(model.run({"x0": x}), [expected])
+
+
 def test_top_k_takes_nan_as_largest():
     x = np.float32([1, np.nan, np.inf, -np.inf, np.nan])
     for largest, order in [(1, [1, 4, 2, 0, 3]), (0, [3, 0, 2, 1, 4])]:

@@ -1,4 +1,4 @@
-"""Compiles seeded random graphs and compares them with the ONNX reference.
+"""Compiles seeded random graphs and compares them with the ONNX reference and the interpreter.
 
 PLAIT_SEEDS=START:STOP replaces the quick slice.
 """
@@ -31,21 +31,28 @@ def options_for(seed, graph):
     }
 
 
-def compare(compiled, graph):
-    for run in range(graph.runs):
-        feeds = {port.name: graph.values[port.name].arrays[run] for port in compiled.inputs}
-        for port, got in zip(compiled.outputs, compiled.run(feeds), strict=True):
-            value = graph.values[port.name]
-            with np.errstate(invalid="ignore"):
-                tolerance = value.tolerance(run)
-            np.testing.assert_allclose(
-                got, value.arrays[run], rtol=0, atol=tolerance, err_msg=port.name, strict=True
-            )
+def compare(graph, run, names, found, expected):
+    for name, got, wanted in zip(names, found, expected, strict=True):
+        with np.errstate(invalid="ignore"):
+            tolerance = graph.values[name].tolerance(run)
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=name, strict=True)
 
 
 def check(model, graph, options):
     resource.setrlimit(resource.RLIMIT_CPU, (HANG_CPU_SECONDS, HANG_CPU_SECONDS))
-    compare(plait.compile(model, **options), graph)
+    compiled = plait.compile(model, **options)
+    names = [port.name for port in compiled.outputs]
+    runs = [
+        {port.name: graph.values[port.name].arrays[run] for port in compiled.inputs}
+        for run in range(graph.runs)
+    ]
+    # The interpreter is slow, so it gets only the smallest sizes.
+    smallest = min(runs, key=lambda feeds: sum(array.size for array in feeds.values()))
+    for run, feeds in enumerate(runs):
+        found = compiled.run(feeds)
+        compare(graph, run, names, found, [graph.values[name].arrays[run] for name in names])
+        if feeds is smallest:
+            compare(graph, run, names, found, plait.read(model).interpret(feeds))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
