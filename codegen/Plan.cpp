@@ -32,6 +32,13 @@ bool isSizedByProducer(const Value &result) {
                       [&](const auto &name) { return used.contains(name); });
 }
 
+bool isInBranch(const Value &value) {
+  const Node *holder = value.region()->parent();
+  while (holder && !holder->is("if"))
+    holder = holder->parent()->parent();
+  return holder;
+}
+
 /// Whether the sizes of all its results are known before it starts.
 bool isCountedLoop(const Node &node) {
   return node.is("loop") && node.symbols.size() == 1 &&
@@ -211,7 +218,9 @@ private:
       return plan.storage[value] = {Storage::Kind::Weight,
                                     plan.weights.size() - 1};
     }
-    if (!plan.isKnownAtEntry(value->type)) {
+    // A branch may be meant only for sizes at which its values are small.
+    if (!plan.isKnownAtEntry(value->type) ||
+        (!value->type.staticShape() && isInBranch(*value))) {
       size_t buffer = buffers;
       if (value->slot && sharesSlots)
         buffer =

@@ -15,7 +15,7 @@ struct Storage {
     Weight,
     /// A part of the arena, whose layout follows from the inputs' shapes.
     Slot,
-    /// Memory of its own, for sizes that are known only later.
+    /// Memory of its own, for sizes that are known or needed only later.
     Buffer,
     Output,
     /// Wherever a carried value started, or the last step left it.

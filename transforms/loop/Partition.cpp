@@ -15,10 +15,10 @@ static std::optional<Index> findTurn(const For &loop) {
       inner.insert(nested->var);
   });
   std::optional<Index> turn;
-  auto consider = [&](const Index &guard) {
+  auto consider = [&](const Index &guard, bool admitsTie) {
     int64_t slope = slopeOf(guard, loop.var);
     if (!turn && slope != 0 && !guard.dependsOnData() && !guard.usesAny(inner))
-      turn = slope < 0 ? guard : -guard - 1;
+      turn = slope < 0 ? guard : admitsTie ? -guard : -guard - 1;
   };
   walk(loop.body, [&](const Stmt &stmt) {
     if (const Store *store = stmt.as<Store>())
@@ -27,14 +27,14 @@ static std::optional<Index> findTurn(const For &loop) {
         if (node.asOp() == ScalarOp::Select && touchesData(operands[1]) &&
             touchesData(operands[2]))
           if (std::optional<Index> guard = asGuard(operands[0]))
-            consider(*guard);
+            consider(*guard, /*admitsTie=*/false);
       });
   });
   forEachLoad(loop.body, [&](const Access &load) {
     for (const Index &index : load.indices)
       index.forEachAtom([&](const Atom &atom) {
         if (atom.kind() == Atom::Kind::Min || atom.kind() == Atom::Kind::Max)
-          consider(atom.lhs() - atom.rhs());
+          consider(atom.lhs() - atom.rhs(), /*admitsTie=*/true);
       });
   });
   return turn;
