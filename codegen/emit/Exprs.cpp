@@ -3,6 +3,7 @@
 #include "codegen/emit/Values.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/IR/MDBuilder.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace plait {
@@ -144,9 +145,26 @@ llvm::Value *ValueEmitter::both(llvm::Value *first, llvm::Value *second) {
   return (Num(unit, first) & Num(unit, second)).value;
 }
 
+std::optional<Num> ValueEmitter::testRange(ArrayRef<Expr> parts) {
+  if (parts.size() != 2)
+    return std::nullopt;
+  std::optional<Index> low = asGuard(parts[0]), high = asGuard(parts[1]);
+  if (!low || !high || !low->dependsOnData() || varies(*low))
+    return std::nullopt;
+  Index size = *low + *high + 1;
+  if (size.dependsOnData() || varies(size) || !facts.proves(size))
+    return std::nullopt;
+  return Num(unit, builder.CreateICmpULT(index(*low).value, index(size).value));
+}
+
 Predicate ValueEmitter::test(const Expr &condition) {
   Predicate result{.hash = condition.hash()};
-  for (const Expr &part : conjuncts(condition)) {
+  std::vector<Expr> parts = conjuncts(condition);
+  if (std::optional<Num> isInRange = testRange(parts)) {
+    result.uniform = isInRange->value;
+    parts.clear();
+  }
+  for (const Expr &part : parts) {
     Num value = expr(part);
     if (value.lanes()) {
       std::optional<Index> guard = asGuard(part);
@@ -266,7 +284,11 @@ Num ValueEmitter::branch(llvm::Value *condition, const Expr &ifTrue,
                          const Expr &ifFalse) {
   llvm::BasicBlock *blocks[] = {unit.addBlock("true"), unit.addBlock("false")};
   llvm::BasicBlock *join = unit.addBlock("selected");
-  builder.CreateCondBr(condition, blocks[0], blocks[1]);
+  builder.CreateCondBr(
+      condition, blocks[0], blocks[1],
+      ifFalse.kind() == Expr::Kind::Fail
+          ? llvm::MDBuilder(builder.getContext()).createLikelyBranchWeights()
+          : nullptr);
   auto emitArm = [&](llvm::BasicBlock *&block, const Expr &arm) {
     builder.SetInsertPoint(block);
     Num value = under({}, arm, /*prefersZeros=*/false).value;

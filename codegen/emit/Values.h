@@ -137,6 +137,8 @@ private:
   /// `prefersZeros` is for a value that can be zeroed.
   Guarded under(const Predicate &condition, const Expr &value,
                 bool prefersZeros);
+  /// One unsigned comparison, if `parts` bound a loaded index on both sides.
+  std::optional<Num> testRange(ArrayRef<Expr> parts);
   bool isCheap(const Expr &value, int &budget) const;
   void raise(StringRef message);
   /// The conjunction of two conditions, either of which may be null.

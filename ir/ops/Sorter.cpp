@@ -1,5 +1,7 @@
 #include "ir/ops/Sorter.h"
 
+#include <cmath>
+
 namespace plait {
 
 using enum ScalarOp;
@@ -15,7 +17,38 @@ Sorter::Sorter(Rule &rule, DType dtype, const Index &capacity, bool descends)
     : rule(rule), descends(descends), half(capacity + rankedKeys),
       keys(rule.allocate("Keys", {dtype, {2 * half}})),
       positions(rule.allocate("Places", {DType::I64, {2 * half}})),
-      length(rule, "Length"), source(rule, "Source") {}
+      length(rule, "Length"), source(rule, "Source"),
+      nans(
+          rule.allocate("Nans", {DType::I64, {isFloat(dtype) ? capacity : 0}})),
+      nanCount(rule, "NanCount") {}
+
+Expr Sorter::entry(const Index &place,
+                   function_ref<Expr(const Index &)> ofNumber,
+                   function_ref<Expr(const Index &)> ofNan) const {
+  if (!isFloat(keys.type.dtype))
+    return ofNumber(*source + place);
+  if (descends)
+    return select(isLess(place, *nanCount), ofNan(place),
+                  ofNumber(*source + place - *nanCount));
+  return select(isLess(place, *length), ofNumber(*source + place),
+                ofNan(place - *length));
+}
+
+Expr Sorter::key(const Index &place) const {
+  return entry(
+      place, [&](const Index &at) { return load(keys, at); },
+      [&](const Index &) { return Expr::constant(keys.type.dtype, NAN); });
+}
+
+Expr Sorter::position(const Index &place) const {
+  return entry(
+      place, [&](const Index &at) { return load(positions, at); },
+      [&](const Index &at) { return load(nans, at); });
+}
+
+Expr Sorter::leads(const Expr &first, const Expr &second) const {
+  return Expr::op(descends ? Gt : Lt, {first, second});
+}
 
 Expr Sorter::precedes(const Expr &first, const Expr &second) const {
   const Expr &high = descends ? first : second;
@@ -27,12 +60,21 @@ Expr Sorter::precedes(const Expr &first, const Expr &second) const {
 void Sorter::clear() {
   length.set(0);
   source.set(0);
+  nanCount.set(0);
 }
 
 void Sorter::append(const Expr &key, const Index &position) {
-  rule.store(keys, *length, key);
-  rule.store(positions, *length, Expr::index(position));
-  length.add(1);
+  Expr isNan = isFloat(key.dtype()) ? Expr::op(Ne, {key, key})
+                                    : Expr::constant(DType::Bool, 0);
+  rule.when(Expr::op(Not, {isNan}), [&] {
+    rule.store(keys, *length, key);
+    rule.store(positions, *length, Expr::index(position));
+    length.add(1);
+  });
+  rule.when(isNan, [&] {
+    rule.store(nans, *nanCount, Expr::index(position));
+    nanCount.add(1);
+  });
 }
 
 void Sorter::copy(const Index &from, const Index &to) {
@@ -79,19 +121,23 @@ void Sorter::sortRuns() {
         inLanes([&](const Index &lane) {
           Expr count = load(counts, lane);
           rule.store(counts, lane,
-                     count + Expr::cast(DType::I32, isBefore(lane)));
+                     select(isBefore(lane),
+                            count + Expr::constant(DType::I32, 1), count));
         });
       });
     };
     auto wins = [&](const Index &lane) {
-      return precedes(load(rival, {}), load(own, lane));
+      return leads(load(rival, {}), load(own, lane));
     };
     auto winsOrTies = [&](const Index &lane) {
-      return Expr::op(Not, {precedes(load(own, lane), load(rival, {}))});
+      return Expr::op(Not, {leads(load(own, lane), load(rival, {}))});
     };
     countTo(*group, winsOrTies);
     countTo(*group + rankedKeys, [&](const Index &lane) {
-      Expr isEarlier = isLess(*other - *group, lane);
+      auto narrow = [](const Index &index) {
+        return Expr::cast(DType::I32, Expr::index(index));
+      };
+      Expr isEarlier = Expr::op(Lt, {narrow(*other - *group), narrow(lane)});
       return Expr::op(
           Or, {wins(lane), Expr::op(And, {winsOrTies(lane), isEarlier})});
     });
@@ -112,7 +158,7 @@ void Sorter::sortRuns() {
 
 void Sorter::mergeRuns(const Index &width, const Index &count) {
   Counter start(rule, "Start"), left(rule, "Left"), right(rule, "Right"),
-      next(rule, "Next"), takesRight(rule, "TakesRight");
+      next(rule, "Next"), takesRight(rule, "TakesRight"), taken(rule, "Taken");
   Index target = half - *source;
   start.runTo(*length, 2 * width, [&] {
     Index middle = *source + min(*start + width, *length);
@@ -123,10 +169,12 @@ void Sorter::mergeRuns(const Index &width, const Index &count) {
     next.runTo(target + min(*start + count, end), 1, [&] {
       Expr isAhead =
           Expr::op(And, {isLess(*right, *source + end),
-                         precedes(load(keys, *right), load(keys, *left))});
+                         leads(load(keys, *right), load(keys, *left))});
       takesRight.set(toIndex(Expr::cast(
           DType::I64, Expr::op(Or, {isAhead, isEqual(*left, middle)}))));
-      copy(*left + *takesRight * (*right - *left), *next);
+      taken.set(toIndex(select(isEqual(*takesRight, 0), Expr::index(*left),
+                               Expr::index(*right))));
+      copy(*taken, *next);
       left.add(1 - *takesRight);
       right.add(*takesRight);
     });

@@ -10,11 +10,9 @@ class Sorter {
 public:
   Sorter(Rule &rule, DType dtype, const Index &capacity, bool descends);
 
-  Index size() const { return *length; }
-  Expr key(const Index &place) const { return load(keys, *source + place); }
-  Expr position(const Index &place) const {
-    return load(positions, *source + place);
-  }
+  Index size() const { return *length + *nanCount; }
+  Expr key(const Index &place) const;
+  Expr position(const Index &place) const;
   /// Whether a key comes strictly before another.
   Expr precedes(const Expr &first, const Expr &second) const;
 
@@ -25,6 +23,11 @@ public:
   void sort(const Index &count);
 
 private:
+  /// The same as `precedes`, for keys that are numbers.
+  Expr leads(const Expr &first, const Expr &second) const;
+  /// What `ofNumber` or `ofNan` gives for its own part of the sorted list.
+  Expr entry(const Index &place, function_ref<Expr(const Index &)> ofNumber,
+             function_ref<Expr(const Index &)> ofNan) const;
   void sortRuns();
   void mergeRuns(const Index &width, const Index &count);
   void copy(const Index &from, const Index &to);
@@ -35,6 +38,9 @@ private:
   Index half;
   Buffer keys, positions;
   Counter length, source;
+  /// The positions of the NaNs, which are in order as they come.
+  Buffer nans;
+  Counter nanCount;
 };
 
 } // namespace plait

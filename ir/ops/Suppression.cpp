@@ -5,6 +5,8 @@ namespace plait {
 /// How many candidates are compared with a kept box at once.
 constexpr int64_t batchSize = 32;
 constexpr int64_t sides = 4;
+/// How many times as many candidates each further sort puts in order.
+constexpr int64_t growth = 16;
 
 /// The coordinate of a box on one of its sides.
 using Box = function_ref<Expr(int64_t side)>;
@@ -48,15 +50,19 @@ static void defineSuppress(Rule &rule) {
 
   auto suppressClass = [&](Point group) {
     Sorter sorter(rule, dtype, shape[2], /*descends=*/true);
-    rule.loop(Range{"box", shape[2]}, [&](Point at) {
-      Expr score = load(scores, {group[0], group[1], at[0]});
-      rule.when(Expr::op(ScalarOp::Not,
-                         {Expr::op(ScalarOp::Le, {score, load(least, {})})}),
-                [&] { sorter.append(score, at[0]); });
-    });
-    sorter.sort(sorter.size());
-
-    Counter first(rule, "First"), total(rule, "Total");
+    Counter first(rule, "First"), total(rule, "Total"), sorted(rule, "Sorted");
+    // The limit is mostly reached among the best few candidates.
+    auto sortMore = [&] {
+      sorter.clear();
+      rule.loop(Range{"box", shape[2]}, [&](Point at) {
+        Expr score = load(scores, {group[0], group[1], at[0]});
+        rule.when(Expr::op(ScalarOp::Not,
+                           {Expr::op(ScalarOp::Le, {score, load(least, {})})}),
+                  [&] { sorter.append(score, at[0]); });
+      });
+      sorted.set(growth * *sorted + 2 * limit + batchSize);
+      sorter.sort(*sorted);
+    };
     auto candidate = [&](const Index &lane) {
       return sorter.position(min(*first + lane, sorter.size() - 1));
     };
@@ -64,7 +70,7 @@ static void defineSuppress(Rule &rule) {
       return allOf(
           {isLess(*first + lane, sorter.size()), isLess(*total, limit)});
     };
-    rule.repeatWhile(isOpen(0), [&] {
+    auto judgeBatch = [&] {
       Buffer batch = rule.allocate("Batch", {dtype, {sides, batchSize}}),
              hits = rule.allocate("Hits", {DType::I32, {batchSize}}),
              winner = rule.allocate("Winner", {dtype, {sides}});
@@ -96,8 +102,13 @@ static void defineSuppress(Rule &rule) {
         });
         lane.add(1);
       });
-      first.add(batchSize);
-    });
+    };
+    rule.repeatWhile(Expr::op(ScalarOp::Or, {isEqual(*first, 0), isOpen(0)}),
+                     [&] {
+                       rule.when(isLess(*sorted, *first + batchSize), sortMore);
+                       rule.when(isOpen(0), judgeBatch);
+                       first.add(batchSize);
+                     });
   };
   rule.when(isLess(0, shape[2]), [&] {
     rule.shareOut(axesOf({shape[0], shape[1]}, "g"), 30 * shape[2],

@@ -6,6 +6,9 @@
 
 namespace plait::lowering {
 
+/// A loop of at most this many steps may run on when its work is done.
+constexpr int64_t maxIdleSteps = 16;
+
 Body resolveAxes(const Body &body) {
   return rewrite(body, [](const Stmt &stmt) -> Body {
     const Block *old = stmt.as<Block>();
@@ -61,6 +64,8 @@ namespace {
 struct Guarded {
   std::vector<Index> guards;
   Body body;
+  /// The body does nothing unless these hold too, but tests them itself.
+  std::vector<Index> implied;
 
   Body branch() const {
     if (guards.empty() || body.empty())
@@ -111,16 +116,20 @@ Eraser::Eraser(const Kernel &kernel, const Target &target)
 Guarded Eraser::erase(const Body &body, const Facts &facts) {
   std::vector<Guarded> parts;
   // A guard may skip a declaration or a hint along with the work beside it.
-  std::optional<std::vector<Index>> shared;
+  std::optional<std::vector<Index>> shared, implied;
+  auto intersect = [](auto &sofar, const std::vector<Index> &guards) {
+    if (!sofar)
+      sofar = guards;
+    std::erase_if(*sofar, [&](const Index &guard) {
+      return !llvm::is_contained(guards, guard);
+    });
+  };
   auto add = [&](const Stmt &stmt) {
     const Guarded &part = parts.emplace_back(erase(stmt, facts));
     if (stmt.as<Alloc>() || stmt.as<Prefetch>())
       return;
-    if (!shared)
-      shared = part.guards;
-    std::erase_if(*shared, [&](const Index &guard) {
-      return !llvm::is_contained(part.guards, guard);
-    });
+    intersect(shared, part.guards);
+    intersect(implied, part.implied);
   };
   for (const Stmt &stmt : body) {
     const void *loop = stmt.as<For>();
@@ -128,7 +137,9 @@ Guarded Eraser::erase(const Body &body, const Facts &facts) {
     add(stmt);
   }
 
-  Guarded result = {shared.value_or(std::vector<Index>()), {}};
+  Guarded result = {shared.value_or(std::vector<Index>()),
+                    {},
+                    implied.value_or(std::vector<Index>())};
   for (Guarded &part : parts) {
     std::erase_if(part.guards, [&](const Index &guard) {
       return llvm::is_contained(result.guards, guard);
@@ -152,6 +163,7 @@ Guarded Eraser::erase(const Stmt &stmt, const Facts &facts) {
     if (!facts.proves(guard) && !llvm::is_contained(result.guards, guard))
       result.guards.push_back(guard);
   }
+  result.implied = result.guards;
   joinTileGuards(result.guards, unrolled);
   return result;
 }
@@ -183,6 +195,19 @@ Guarded Eraser::eraseLoop(const Stmt &stmt, const Facts &facts) {
       begin = max(begin, endOf(guardLess(guard, 0), loop.var));
     return true;
   });
+  // Guards that end the lanes of one part and the rows of another still end a
+  // long loop around both.
+  bool isUncut = canShrink && loop.kind == LoopKind::Serial &&
+                 end == loop.extent &&
+                 end.asConstant().value_or(0) > maxIdleSteps;
+  for (const Index &guard : inner.implied) {
+    bool ends = slopeOf(guard, loop.var) < 0;
+    if (ends && isUncut && !guard.usesAny(lanes) &&
+        !inside(loop, facts).proves(guard))
+      end = min(end, endOf(guard, loop.var));
+    if (!loop.extent.dependsOnData() && (ends || !guard.uses(loop.var)))
+      outer.implied.push_back(guard.substitute({{loop.var, 0}}));
+  }
   // A tile without rows is skipped whole, together with its hints.
   for (const Index &guard : inner.guards) {
     if (loop.kind != LoopKind::Unrolled || slopeOf(guard, loop.var) >= 0 ||
