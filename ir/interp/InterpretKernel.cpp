@@ -16,13 +16,34 @@ using IntegerFn = std::function<int64_t()>;
 using ScalarFn = std::function<Scalar()>;
 using Action = std::function<void()>;
 
+/// An index. Most are sums of multiples of variables, which need no call.
+struct Sum {
+  // Unsigned arithmetic wraps, as compiled code does.
+  uint64_t offset = 0;
+  llvm::SmallVector<std::pair<uint64_t, const int64_t *>, 2> variables;
+  std::vector<std::pair<uint64_t, std::vector<IntegerFn>>> products;
+
+  int64_t operator()() const {
+    uint64_t sum = offset;
+    for (auto [coefficient, value] : variables)
+      sum += coefficient * uint64_t(*value);
+    for (const auto &[coefficient, factors] : products) {
+      uint64_t term = coefficient;
+      for (const IntegerFn &factor : factors)
+        term *= uint64_t(factor());
+      sum += term;
+    }
+    return int64_t(sum);
+  }
+};
+
 /// A list of indices, such as those of an access.
 struct Indices {
-  std::vector<IntegerFn> parts;
+  std::vector<Sum> parts;
 
   llvm::SmallVector<int64_t, 8> operator()() const {
     llvm::SmallVector<int64_t, 8> values;
-    for (const IntegerFn &part : parts)
+    for (const Sum &part : parts)
       values.push_back(part());
     return values;
   }
@@ -73,7 +94,7 @@ public:
 
 private:
   IntegerFn translate(const Atom &atom);
-  IntegerFn translate(const Index &index);
+  Sum translate(const Index &index);
   Indices translate(ArrayRef<Index> indices);
   ScalarFn translate(const Expr &expr);
   ScalarFn operation(ScalarOp op, ArrayRef<Expr> operands);
@@ -137,27 +158,22 @@ IntegerFn Machine::translate(const Atom &atom) {
   };
 }
 
-IntegerFn Machine::translate(const Index &index) {
-  if (const Atom *atom = index.asAtom())
-    return translate(*atom);
-  // Unsigned arithmetic wraps, as compiled code does.
-  std::vector<std::pair<uint64_t, std::vector<IntegerFn>>> terms;
+Sum Machine::translate(const Index &index) {
+  Sum sum{uint64_t(index.constantTerm())};
   for (const Term &term : index.terms()) {
+    const Atom &first = term.factors.front();
+    if (term.factors.size() == 1 && first.kind() == Atom::Kind::Var) {
+      sum.variables.emplace_back(term.coefficient,
+                                 &variables.find(first.name()));
+      continue;
+    }
     auto &factors =
-        terms.emplace_back(term.coefficient, std::vector<IntegerFn>()).second;
+        sum.products.emplace_back(term.coefficient, std::vector<IntegerFn>())
+            .second;
     for (const Atom &atom : term.factors)
       factors.push_back(translate(atom));
   }
-  return [offset = uint64_t(index.constantTerm()), terms = std::move(terms)] {
-    uint64_t sum = offset;
-    for (const auto &[coefficient, factors] : terms) {
-      uint64_t term = coefficient;
-      for (const IntegerFn &factor : factors)
-        term *= uint64_t(factor());
-      sum += term;
-    }
-    return int64_t(sum);
-  };
+  return sum;
 }
 
 Indices Machine::translate(ArrayRef<Index> indices) {
@@ -245,7 +261,7 @@ Action Machine::translate(const Body &body) {
 }
 
 Action Machine::statement(const For &loop) {
-  IntegerFn extent = translate(loop.extent);
+  Sum extent = translate(loop.extent);
   size_t mark = variables.mark();
   int64_t &counter = variables.add(loop.var, 0);
   Action body = translate(loop.body);
@@ -299,7 +315,7 @@ Action Machine::statement(const While &loop) {
 
 Action Machine::statement(const Block &block) {
   Indices guards = translate(ArrayRef(block.guards));
-  std::vector<IntegerFn> bindings;
+  std::vector<Sum> bindings;
   bindings.reserve(block.axes.size());
   for (const Axis &axis : block.axes)
     bindings.push_back(translate(axis.binding));
@@ -314,7 +330,7 @@ Action Machine::statement(const Block &block) {
 
   return [guards = std::move(guards), bindings = std::move(bindings),
           axes = std::move(axes), assign = std::move(assign)] {
-    for (const IntegerFn &guard : guards.parts)
+    for (const Sum &guard : guards.parts)
       if (guard() < 0)
         return;
     for (size_t axis = 0; axis < axes.size(); ++axis)

@@ -45,11 +45,11 @@ static double roundInteger(DType dtype, Integer value) {
 }
 
 Scalar Scalar::fromDouble(DType dtype, double value) {
+  if (dtype == DType::F32 && !std::isnan(value))
+    return {dtype, std::bit_cast<int64_t>(double(float(value)))};
   if (isFloat(dtype)) {
     if (std::isnan(value))
       value = std::numeric_limits<double>::quiet_NaN();
-    else if (dtype == DType::F32)
-      value = float(value);
     else if (dtype != DType::F64)
       value = toHalf(dtype, value).convertToDouble();
     return {dtype, std::bit_cast<int64_t>(value)};

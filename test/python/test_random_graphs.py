@@ -1,8 +1,10 @@
-"""Compiles seeded random graphs and compares them with the ONNX reference and the interpreter.
+"""Compiles seeded random graphs and compares them with the ONNX reference.
 
+At its smallest sizes a graph is also compared with the interpreter, unless that would take long.
 PLAIT_SEEDS=START:STOP replaces the quick slice.
 """
 
+import math
 import multiprocessing
 import os
 import random
@@ -17,6 +19,9 @@ import plait
 
 SEEDS = range(*map(int, os.environ.get("PLAIT_SEEDS", "0:60").split(":")))
 HANG_CPU_SECONDS = 60
+# The interpreter takes seconds for this many steps.
+MAX_INTERPRETED_STEPS = 4e6
+PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
 
 
 def options_for(seed, graph):
@@ -31,6 +36,16 @@ def options_for(seed, graph):
     }
 
 
+def steps_of(graph, run):
+    """Roughly. A matrix product takes the root of the product of its three sizes."""
+    total = 0
+    for node in graph.nodes:
+        names = [node.output[0], *(node.input[:2] if node.op_type in PRODUCTS else [])]
+        sizes = math.prod(graph.values[name].arrays[run].size for name in names)
+        total += math.sqrt(sizes) if len(names) == 3 else sizes
+    return total
+
+
 def compare(graph, run, names, found, expected):
     for name, got, wanted in zip(names, found, expected, strict=True):
         with np.errstate(invalid="ignore"):
@@ -38,28 +53,28 @@ def compare(graph, run, names, found, expected):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=name, strict=True)
 
 
-def check(model, graph, options):
+def check(model, graph, options, interpreted_run):
     resource.setrlimit(resource.RLIMIT_CPU, (HANG_CPU_SECONDS, HANG_CPU_SECONDS))
     compiled = plait.compile(model, **options)
     names = [port.name for port in compiled.outputs]
-    runs = [
-        {port.name: graph.values[port.name].arrays[run] for port in compiled.inputs}
-        for run in range(graph.runs)
-    ]
-    # The interpreter is slow, so it gets only the smallest sizes.
-    smallest = min(runs, key=lambda feeds: sum(array.size for array in feeds.values()))
-    for run, feeds in enumerate(runs):
+    for run in range(graph.runs):
+        feeds = {port.name: graph.values[port.name].arrays[run] for port in compiled.inputs}
         found = compiled.run(feeds)
         compare(graph, run, names, found, [graph.values[name].arrays[run] for name in names])
-        if feeds is smallest:
+        if run == interpreted_run:
             compare(graph, run, names, found, plait.read(model).interpret(feeds))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_graph(seed, tmp_path):
+def test_random_graph(seed, tmp_path, record_property):
     graph, outputs = random_graph(seed)
     model, options = graph.model(graph.nodes, outputs), options_for(seed, graph)
-    child = multiprocessing.get_context("fork").Process(target=check, args=(model, graph, options))
+    steps, smallest = min((steps_of(graph, run), run) for run in range(graph.runs))
+    is_interpreted = steps <= MAX_INTERPRETED_STEPS
+    record_property("interpreted", is_interpreted)
+    child = multiprocessing.get_context("fork").Process(
+        target=check, args=(model, graph, options, smallest if is_interpreted else None)
+    )
     child.start()
     child.join()
     if child.exitcode != 0:
