@@ -175,8 +175,9 @@ private:
     // A view's size must be checked before its source is written.
     bool fits = source->type.bytes() == result.type.bytes();
     if (!region.parent())
-      fits =
-          plan.isKnownAtEntry(result.type) && plan.isKnownAtEntry(source->type);
+      fits = (source == &result && source->producer()->isCall()) ||
+             (plan.isKnownAtEntry(result.type) &&
+              plan.isKnownAtEntry(source->type));
     if (fits)
       plan.storage.insert({source, destination});
   }

@@ -146,15 +146,17 @@ llvm::Value *ValueEmitter::both(llvm::Value *first, llvm::Value *second) {
 }
 
 std::optional<Num> ValueEmitter::testRange(ArrayRef<Expr> parts) {
-  if (parts.size() != 2)
+  if (parts.size() != 2 || parts[0].asOp() != ScalarOp::Ge ||
+      parts[1].asOp() != ScalarOp::Lt)
     return std::nullopt;
-  std::optional<Index> low = asGuard(parts[0]), high = asGuard(parts[1]);
-  if (!low || !high || !low->dependsOnData() || varies(*low))
+  const Expr &position = parts[0].operands()[0];
+  const Index *size = parts[1].operands()[1].asIndex();
+  if (parts[0].operands()[1] != Expr::index(0) ||
+      parts[1].operands()[0] != position || (lanes && position.uses(lane)) ||
+      !size || varies(*size) || !facts.proves(*size))
     return std::nullopt;
-  Index size = *low + *high + 1;
-  if (size.dependsOnData() || varies(size) || !facts.proves(size))
-    return std::nullopt;
-  return Num(unit, builder.CreateICmpULT(index(*low).value, index(size).value));
+  return Num(unit,
+             builder.CreateICmpULT(expr(position).value, index(*size).value));
 }
 
 Predicate ValueEmitter::test(const Expr &condition) {

@@ -6,8 +6,8 @@ namespace plait {
 
 using enum ScalarOp;
 
-/// How many keys are ranked at once.
-constexpr int64_t rankedKeys = 32;
+/// How many keys are ranked at once, in parts of a vector or two.
+constexpr int64_t rankedKeys = 64, partKeys = 16;
 
 /// The entries in a first run. Each doubling costs as much again, and saves one
 /// pass of merges.
@@ -103,9 +103,14 @@ void Sorter::sortRuns() {
            ranks = rule.allocate("Ranks", counts.type),
            rival = rule.allocate("Rival", {dtype});
     auto inLanes = [&](function_ref<void(const Index &)> body) {
-      rule.loop(
-          Range{"lane", rankedKeys}, [&](Point at) { body(at[0]); },
-          LoopKind::Vectorized);
+      auto inPart = [&](Point part) {
+        rule.loop(
+            Range{"lane", partKeys},
+            [&](Point at) { body(part[0] * partKeys + at[0]); },
+            LoopKind::Vectorized);
+      };
+      rule.loop(Range{"part", rankedKeys / partKeys}, inPart,
+                LoopKind::Unrolled);
     };
     inLanes([&](const Index &lane) {
       rule.store(own, lane, load(keys, *group + lane));
@@ -158,7 +163,7 @@ void Sorter::sortRuns() {
 
 void Sorter::mergeRuns(const Index &width, const Index &count) {
   Counter start(rule, "Start"), left(rule, "Left"), right(rule, "Right"),
-      next(rule, "Next"), takesRight(rule, "TakesRight"), taken(rule, "Taken");
+      next(rule, "Next"), takesRight(rule, "TakesRight");
   Index target = half - *source;
   start.runTo(*length, 2 * width, [&] {
     Index middle = *source + min(*start + width, *length);
@@ -172,9 +177,7 @@ void Sorter::mergeRuns(const Index &width, const Index &count) {
                          leads(load(keys, *right), load(keys, *left))});
       takesRight.set(toIndex(Expr::cast(
           DType::I64, Expr::op(Or, {isAhead, isEqual(*left, middle)}))));
-      taken.set(toIndex(select(isEqual(*takesRight, 0), Expr::index(*left),
-                               Expr::index(*right))));
-      copy(*taken, *next);
+      copy(*left + *takesRight * (*right - *left), *next);
       left.add(1 - *takesRight);
       right.add(*takesRight);
     });

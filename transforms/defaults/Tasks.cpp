@@ -297,7 +297,7 @@ static bool hasSymbolicStride(const Nest *nest) {
 /// size. Each call then uses as many threads as it has work for.
 static void shareLargerCalls(TaskTile &task, const Nest &root,
                              const Extents &whole, int64_t threads) {
-  constexpr double worthAFork = 8 * forkCycles;
+  constexpr double worthAFork = 4 * forkCycles;
   if (task.count(whole) > 1)
     return;
   for (auto [position, dim] : llvm::enumerate(root.dims)) {
