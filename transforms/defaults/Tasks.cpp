@@ -2,6 +2,7 @@
 
 #include "transforms/defaults/Dots.h"
 #include "transforms/defaults/TileModel.h"
+#include "transforms/defaults/Transposes.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -83,10 +84,10 @@ class TaskModel {
 public:
   TaskModel(ArrayRef<const Nest *> nests, const Target &target,
             double weightBytes)
-      : nests(nests), root(*nests.back()), target(target),
-        weightRate(weightBytes <= usableCache * target.l2Bytes
-                       ? 2 * secondLevelRate
-                       : memoryRate) {
+      : nests(nests), root(*nests.back()), square(squareDimOf(root)),
+        target(target), weightRate(weightBytes <= usableCache * target.l2Bytes
+                                       ? 2 * secondLevelRate
+                                       : memoryRate) {
     for (const Nest *nest : nests) {
       models.emplace_back(*nest, target);
       for (const Operand &operand : nest->operands) {
@@ -174,7 +175,9 @@ private:
     bool crossesRows = false;
     if (root.vectorDim) {
       size_t dim = *root.vectorDim;
-      crossesRows = share[dim] < whole[dim] && hasRows(whole);
+      // The rows of a transpose are the longer side, such as an image's pixels.
+      size_t across = square && whole[*square] < whole[dim] ? *square : dim;
+      crossesRows = share[across] < whole[across] && hasRows(whole);
       if (llvm::any_of(nests, std::mem_fn(&Nest::isContraction)))
         panel[dim] = std::min(panel[dim], 4 * root.lanes);
     }
@@ -223,6 +226,7 @@ private:
 
   ArrayRef<const Nest *> nests;
   const Nest &root;
+  std::optional<size_t> square;
   const Target &target;
   double weightRate;
   std::vector<TileModel> models;
