@@ -84,6 +84,8 @@ void Module::eraseUnused() {
   llvm::StringSet<> called;
   for (Func &func : funcList) {
     func.body.eraseUnused();
+    if (kernelList.empty())
+      continue;
     for (const Node *node : func.body.nestedNodes())
       called.insert(node->callee);
   }

@@ -57,12 +57,15 @@ void Value::dropUse(const Node *user) {
 }
 
 void Node::setOperand(size_t position, Value *value) {
+  owner->noteChange();
   inputs[position]->dropUse(this);
   inputs[position] = value;
   value->uses.push_back(this);
 }
 
 void Node::setOperands(std::vector<Value *> values) {
+  if (!inputs.empty())
+    owner->noteChange();
   for (Value *value : inputs)
     value->dropUse(this);
   inputs = std::move(values);
@@ -83,12 +86,13 @@ void Node::eraseResult(size_t position) {
   outputs.erase(outputs.begin() + ptrdiff_t(position));
 }
 
-static bool hasUsedResult(const Node &node) {
-  return llvm::any_of(node.results(),
-                      [](Value *result) { return !result->users().empty(); });
+bool Node::hasUsedResult() const {
+  return llvm::any_of(outputs, [](const std::unique_ptr<Value> &result) {
+    return !result->users().empty();
+  });
 }
 
-bool Node::isUnused() const { return symbols.empty() && !hasUsedResult(*this); }
+bool Node::isUnused() const { return symbols.empty() && !hasUsedResult(); }
 
 std::vector<Region *> Node::regions() const { return pointersTo(bodies); }
 
@@ -179,9 +183,10 @@ std::vector<Node *> Region::nodes() const {
 
 std::vector<Node *> Region::nestedNodes() const {
   std::vector<Node *> snapshot;
-  for (Node *node : nodes()) {
-    snapshot.push_back(node);
-    for (const std::unique_ptr<Region> &body : node->bodies)
+  snapshot.reserve(list.size());
+  for (const Node &node : list) {
+    snapshot.push_back(&*node.position);
+    for (const std::unique_ptr<Region> &body : node.bodies)
       llvm::append_range(snapshot, body->nestedNodes());
   }
   return snapshot;
@@ -194,7 +199,14 @@ std::vector<Region *> Region::nestedRegions() {
   return regions;
 }
 
+void Region::noteChange() {
+  mayHoldUnused = true;
+  if (holder)
+    holder->owner->noteChange();
+}
+
 Node *Region::insert(Node *before) {
+  noteChange();
   auto position =
       list.emplace(before && before != &end ? before->position : list.end());
   position->position = position;
@@ -203,21 +215,26 @@ Node *Region::insert(Node *before) {
 }
 
 void Region::move(Node *node, Node *before) {
+  noteChange();
   list.splice(before && before != &end ? before->position : list.end(),
               node->owner->list, node->position);
   node->owner = this;
 }
 
 void Region::erase(Node *node) {
-  assert(!hasUsedResult(*node) && "a use would outlive its value");
+  assert(!node->hasUsedResult() && "a use would outlive its value");
+  noteChange();
   list.erase(node->position);
 }
 
 void Region::eraseUnused() {
+  if (!mayHoldUnused)
+    return;
   VarSet needed;
   bool bindsSymbols =
       llvm::any_of(list, [](const Node &node) { return node.isControl(); });
   eraseUnused(bindsSymbols ? &needed : nullptr);
+  mayHoldUnused = false;
 }
 
 void Region::eraseUnused(VarSet *needed) {
@@ -228,7 +245,7 @@ void Region::eraseUnused(VarSet *needed) {
     auto isNeeded = [&](const std::string &symbol) {
       return needed->contains(symbol);
     };
-    if (!hasUsedResult(*node) && llvm::none_of(node->symbols, isNeeded)) {
+    if (!node->hasUsedResult() && llvm::none_of(node->symbols, isNeeded)) {
       erase(node);
     } else if (needed) {
       for (Region *body : node->regions())

@@ -104,6 +104,8 @@ public:
 
 private:
   friend class Region;
+  bool hasUsedResult() const;
+
   std::vector<Value *> inputs;
   std::vector<std::unique_ptr<Value>> outputs;
   std::vector<std::unique_ptr<Region>> bodies;
@@ -157,8 +159,11 @@ private:
   /// `needed` holds the symbols that later nodes use, or is null if no node
   /// binds any.
   void eraseUnused(VarSet *needed);
+  void noteChange();
 
   Node *holder = nullptr;
+  /// Most passes change nothing, and need no sweep after them.
+  bool mayHoldUnused = false;
   std::vector<std::unique_ptr<Value>> arguments;
   std::list<Node> list;
   Node end;

@@ -42,25 +42,22 @@ Constness::Constness(const Module &module) {
 }
 
 void Constness::add(const Node &node) {
-  std::vector<bool> operands;
-  for (const Value *operand : node.operands())
-    operands.push_back(isConstant(operand));
-
-  bool constant = !node.isControl() && !llvm::is_contained(operands, false) &&
+  auto isFixed = [&](const Value *operand) { return isConstant(operand); };
+  bool constant = !node.isControl() && llvm::all_of(node.operands(), isFixed) &&
                   isStatic(node) && isWorthStoring(node);
-  for (const Value *result : node.results()) {
-    if (constant)
-      computed.insert(result);
-    else
+  if (constant)
+    computed.insert_range(node.results());
+  else if (!computed.empty())
+    for (const Value *result : node.results())
       computed.erase(result);
-  }
 
   if (!node.isCall())
     return;
   std::vector<bool> &inputs =
-      inputsByCallee.try_emplace(node.callee, operands).first->second;
+      inputsByCallee.try_emplace(node.callee, node.operands().size(), true)
+          .first->second;
   for (size_t i = 0; i < inputs.size(); ++i)
-    inputs[i] = inputs[i] && operands[i];
+    inputs[i] = inputs[i] && isFixed(node.operand(i));
 }
 
 std::vector<bool> Constness::constantInputs(const Kernel &kernel) const {

@@ -7,7 +7,6 @@
 #include "transforms/graph/KernelCache.h"
 #include "transforms/schedule/ApplySchedules.h"
 
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -86,11 +85,14 @@ private:
     if (node.isControl() || node.is("append") ||
         (node.isCall() && !fusible.contains(node.callee)))
       return {};
+    return classifyForFusion(node, partOf(node).kernel);
+  }
+
+  /// To keep these for all nodes at once would take more memory than the graph.
+  BoundKernel partOf(const Node &node) const {
     Kernel kernel = kernelOf(node, module);
     kernel.location = node.location;
-    FusionTraits traits = classifyForFusion(node, kernel);
-    parts[&node] = {std::move(kernel), node.operands(), node.results()};
-    return traits;
+    return {std::move(kernel), node.operands(), node.results()};
   }
 
   static std::string nameOf(const FusionGroup &group) {
@@ -104,7 +106,7 @@ private:
   Call plan(const FusionGroup &group) {
     std::vector<BoundKernel> members;
     for (const Node *node : group)
-      members.push_back(std::move(parts[node]));
+      members.push_back(partOf(*node));
     BoundKernel fused = members.front();
     if (isBlockList(fused.kernel)) {
       fused = concatenateKernels(members, group.back()->results());
@@ -116,6 +118,7 @@ private:
     for (const Value *operand : fused.operands)
       constantInputs.push_back(constness.isConstant(operand));
     const Kernel &callee = cache.intern(fused.kernel, constantInputs);
+    fused.kernel.body.clear();
     return {group.back(), std::move(fused), &callee};
   }
 
@@ -152,7 +155,6 @@ private:
   KernelCache cache;
   /// The kernels of the module that neither have a schedule nor await one.
   llvm::StringSet<> fusible;
-  llvm::DenseMap<const Node *, BoundKernel> parts;
 };
 
 bool needsKernel(const Node *node) {
