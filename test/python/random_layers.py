@@ -331,6 +331,8 @@ def move_blocks(g, x):
     size = g.random.choice([2, 2, 3])
     x = same_conv(g, x, 1, size * size * g.random.choice([1, 3, 16]), 3) if x.rank == 4 else x
     if chance(g, 0.4):
+        # The reference overlooks a remainder in an empty tensor.
+        require(all(n % size == 0 for array in x.arrays for n in array.shape[2:]))
         return g.add("SpaceToDepth", x, blocksize=size)
     return g.add("DepthToSpace", x, blocksize=size, mode=g.random.choice(["DCR", "CRD"]))
 

@@ -18,6 +18,8 @@ from random_graph import random_graph
 import plait
 
 SEEDS = range(*map(int, os.environ.get("PLAIT_SEEDS", "0:60").split(":")))
+# Long chains of borders, an empty transpose, a missing proof, and loops out of their axes' order.
+HARD_SEEDS = [100371, 104023, 101341, 104212, 105976, 104466]
 HANG_CPU_SECONDS = 60
 # The interpreter takes seconds for this many steps.
 MAX_INTERPRETED_STEPS = 4e6
@@ -65,7 +67,7 @@ def check(model, graph, options, interpreted_run):
             compare(graph, run, names, found, plait.read(model).interpret(feeds))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *HARD_SEEDS])
 def test_random_graph(seed, tmp_path, record_property):
     graph, outputs = random_graph(seed)
     model, options = graph.model(graph.nodes, outputs), options_for(seed, graph)

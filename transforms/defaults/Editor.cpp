@@ -23,7 +23,12 @@ Names Editor::axisLoops(StringRef block) const {
   for (const For *loop :
        ArrayRef(found.loops).take_back(found.block->axes.size()))
     names.push_back(loop->var);
-  return names;
+  // After an rfactor, the loops are not in the order of the axes.
+  Names bound;
+  for (const Axis &axis : found.block->axes)
+    if (const std::string *var = axis.binding.asVar())
+      bound.push_back(*var);
+  return std::ranges::is_permutation(bound, names) ? bound : names;
 }
 
 int64_t Editor::choose(StringRef block, StringRef name,

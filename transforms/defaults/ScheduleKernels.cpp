@@ -70,6 +70,8 @@ static void scheduleEachBlock(Editor &editor, const Scenarios &scenarios) {
     try {
       std::vector<Nest> nests = {formNest(editor, block, scenarios.large)};
       scheduleGroup(editor, nests, scenarios);
+      if (!editor.kernel().symbols().empty())
+        verify(editor.kernel());
     } catch (const Error &) {
       editor = std::move(before);
     }

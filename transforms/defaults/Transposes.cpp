@@ -16,6 +16,7 @@ std::optional<size_t> squareDimOf(const Nest &nest, const Operand &operand) {
   };
   if (!nest.vectorDim || !nest.reduction.empty() || nest.lanes > widestSquare ||
       operand.role != Operand::Role::Input || operand.access.dependsOnData() ||
+      operand.type.elements() == 0 ||
       llvm::any_of(nest.dims, std::mem_fn(&Dim::isWhole)) ||
       llvm::count_if(nest.operands, readsIt) > 1)
     return std::nullopt;

@@ -1,10 +1,29 @@
 #include "transforms/loop/Partition.h"
 
+#include "ir/ops/Rule.h"
 #include "transforms/loop/Simplify.h"
 
 namespace plait::lowering {
 
-constexpr int maxCuts = 64;
+/// The nodes of expressions that all cuts of a loop may copy.
+constexpr int64_t maxCopiedSize = 20000;
+/// The minima, maxima and divisions in the place of a cut. Later cuts nest it.
+constexpr int maxPlaceOperations = 2;
+
+static int64_t sizeOf(const Body &body) {
+  int64_t size = 0;
+  walk(body, [&](const Stmt &stmt) {
+    forEachExpr(stmt, [&](const Expr &expr) { size += expr.size(); });
+  });
+  return size;
+}
+
+static int operationsIn(const Index &index) {
+  int count = 0;
+  index.forEachAtom(
+      [&](const Atom &atom) { count += atom.kind() != Atom::Kind::Var; });
+  return count;
+}
 
 /// A guard that holds for the first iterations of `loop`, and that decides
 /// between two loads or between two forms of a load's index.
@@ -40,17 +59,20 @@ static std::optional<Index> findTurn(const For &loop) {
   return turn;
 }
 
-static void appendPieces(const Stmt &stmt, const Facts &facts, int &cuts,
+static void appendPieces(const Stmt &stmt, const Facts &facts, int64_t &budget,
                          Body &pieces) {
   const For *loop = stmt.as<For>();
   std::optional<Index> turn;
-  if (loop && loop->kind == LoopKind::Vectorized && cuts < maxCuts)
+  if (loop && loop->kind == LoopKind::Vectorized &&
+      sizeOf(loop->body) <= budget)
     turn = findTurn(*loop);
   if (!turn)
     return pieces.push_back(stmt);
-  ++cuts;
   Index count =
       facts.simplify(max(min(endOf(*turn, loop->var), loop->extent), 0));
+  if (operationsIn(count) > maxPlaceOperations)
+    return pieces.push_back(stmt);
+  budget -= std::max(sizeOf(loop->body), maxCopiedSize / maxSelectChain);
   for (bool isFirst : {true, false}) {
     For piece = *loop;
     piece.body = simplify(loop->body,
@@ -60,7 +82,7 @@ static void appendPieces(const Stmt &stmt, const Facts &facts, int &cuts,
       piece.body =
           substitute(piece.body, {{loop->var, Index::var(loop->var) + count}});
     for (const Stmt &part : simplify({stmt.with(std::move(piece))}, facts))
-      appendPieces(part, facts, cuts, pieces);
+      appendPieces(part, facts, budget, pieces);
   }
 }
 
@@ -73,8 +95,8 @@ Body partition(const Stmt &stmt, const Facts &facts, const Target &target) {
       facts.proves(lanesOf(loop, target) - loop.extent))
     return {stmt};
   Body pieces;
-  int cuts = 0;
-  appendPieces(stmt, facts, cuts, pieces);
+  int64_t budget = maxCopiedSize;
+  appendPieces(stmt, facts, budget, pieces);
   return pieces;
 }
 
