@@ -61,8 +61,9 @@ static void scheduleConstantWork(Editor &editor) {
 }
 
 /// Among loops that someone else has arranged, each plain nest is scheduled by
-/// itself, as far as the primitives allow.
-static void scheduleEachBlock(Editor &editor, const Scenarios &scenarios) {
+/// itself, as far as the primitives allow. Returns whether all were.
+static bool scheduleEachBlock(Editor &editor, const Scenarios &scenarios) {
+  bool isComplete = true;
   for (const std::string &block : plainBlocksOf(editor.kernel())) {
     if (hasEmptyAxis(editor.site(block)))
       continue;
@@ -74,8 +75,10 @@ static void scheduleEachBlock(Editor &editor, const Scenarios &scenarios) {
         verify(editor.kernel());
     } catch (const Error &) {
       editor = std::move(before);
+      isComplete = false;
     }
   }
+  return isComplete;
 }
 
 static void takeSteps(Editor &editor, const Scenarios &scenarios,
@@ -83,7 +86,11 @@ static void takeSteps(Editor &editor, const Scenarios &scenarios,
   Kernel kernel = editor.kernel();
   if (!fusesNests || !isBlockList(kernel) || !hasOneWriterEach(kernel) ||
       llvm::any_of(sitesOf(kernel.body), hasEmptyAxis)) {
-    scheduleEachBlock(editor, scenarios);
+    if (!scheduleEachBlock(editor, scenarios) && !fusesNests)
+      llvm::errs() << format(
+          "warning: part of kernel @{0} keeps its plain loops, since no faster "
+          "ones could be proved at all sizes; --dim or --shape may help\n",
+          spelled(kernel.name));
   } else if (!kernel.inputs.empty() &&
              llvm::all_of(kernel.inputs, [&](const Buffer &input) {
                return editor.isConstant(input.name);
