@@ -352,6 +352,10 @@ static void convertCol2Im(NodeView &node) {
   Shape shape = {x.dim(0), divideEvenly(x.dim(1), product(block))};
   llvm::append_range(shape, block);
   llvm::append_range(shape, window.countsOver(image));
+  // The formulas would be repeated in every bound of the sum.
+  for (Index &dim : shape)
+    if (!dim.isConstant() && !dim.asVar())
+      dim = abbreviate(node, dim);
   Attributes attributes = window.attributes(0);
   attributes.erase("after");
   attributes.emplace("image", image);

@@ -381,17 +381,27 @@ Index Index::mapAtoms(function_ref<Index(const Atom &)> replace) const {
   return fromTerms(std::move(kept), offset) + changed;
 }
 
+/// The same as `combine`, with short cuts for what proofs meet at every point.
+static int64_t combineNumbers(Atom::Kind kind, int64_t lhs, int64_t rhs) {
+  if (kind == Atom::Kind::Min)
+    return std::min(lhs, rhs);
+  if (kind == Atom::Kind::Max)
+    return std::max(lhs, rhs);
+  if (lhs >= 0 && rhs > 0)
+    return kind == Atom::Kind::Div ? lhs / rhs : lhs % rhs;
+  return combine(kind, lhs, rhs).constantTerm();
+}
+
 int64_t Index::evaluate(function_ref<int64_t(const Atom &)> leaf) const {
   int64_t total = offset;
   for (const Term &term : terms()) {
     int64_t value = term.coefficient;
     for (const Atom &atom : term.factors) {
       bool isLeaf = atom.kind() == Kind::Var || atom.kind() == Kind::Data;
-      value = checked::mul(value, isLeaf ? leaf(atom)
-                                         : combine(atom.kind(),
-                                                   atom.lhs().evaluate(leaf),
-                                                   atom.rhs().evaluate(leaf))
-                                               .offset);
+      value = checked::mul(
+          value, isLeaf ? leaf(atom)
+                        : combineNumbers(atom.kind(), atom.lhs().evaluate(leaf),
+                                         atom.rhs().evaluate(leaf)));
     }
     total = checked::add(total, value);
   }

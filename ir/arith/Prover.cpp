@@ -147,12 +147,14 @@ public:
     // Few points meet the guards of a tail, so those that do not count little.
     constexpr int budget = 1024, costOfValidPoint = 48;
     std::minstd_rand random;
-    llvm::SmallVector<std::pair<StringRef, int64_t>, 16> point;
+    // Hashes compare faster than names. A clash could only cost a proof.
+    llvm::SmallVector<size_t, 16> hashes;
+    for (const Facts::Variable &variable : facts.variables)
+      hashes.push_back(Index::var(variable.name).asAtom()->hash());
+    llvm::SmallVector<int64_t, 16> point;
     auto leaf = [&](const Atom &atom) -> int64_t {
-      for (auto [name, value] : point)
-        if (name == atom.name())
-          return value;
-      return 0;
+      size_t position = llvm::find(hashes, atom.hash()) - hashes.begin();
+      return position < point.size() ? point[position] : 0;
     };
     auto holds = [&](const Index &guard) { return guard.evaluate(leaf) >= 0; };
     auto draw = [&](const Facts::Variable &variable) {
@@ -164,8 +166,7 @@ public:
       if (high < low)
         return false;
       int64_t between = low + int64_t(random() % (uint64_t(high) - low + 1));
-      point.emplace_back(variable.name,
-                         std::array{low, high, between}[random() % 3]);
+      point.push_back(std::array{low, high, between}[random() % 3]);
       return true;
     };
     std::vector<Index> guards = facts.guards;

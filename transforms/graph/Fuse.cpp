@@ -1,3 +1,4 @@
+#include "ir/support/Parallel.h"
 #include "transforms/Passes.h"
 #include "transforms/graph/BlockList.h"
 #include "transforms/graph/Collapse.h"
@@ -15,6 +16,8 @@ namespace plait {
 namespace {
 
 constexpr size_t maxSliceUsers = 4;
+/// The kernels of all groups would take more memory than the graph.
+constexpr size_t groupsAtOnce = 256;
 
 class Fuser {
 public:
@@ -28,14 +31,22 @@ public:
   void run(Region &region) {
     giveEachUserItsSlice(region);
     std::vector<Node *> nodes = region.nodes();
-    std::vector<FusionTraits> traits;
-    for (Node *node : nodes)
-      traits.push_back(classify(*node));
+    std::vector<FusionTraits> traits(nodes.size());
+    parallelFor(nodes.size(), [&](size_t position) {
+      traits[position] = classify(*nodes[position]);
+    });
 
-    std::vector<Call> calls;
-    for (const FusionGroup &group :
-         formFusionGroups(nodes, traits, constness, context))
-      calls.push_back(plan(group));
+    std::vector<FusionGroup> groups =
+        formFusionGroups(nodes, traits, constness, context);
+    std::vector<Call> calls(groups.size());
+    for (size_t first = 0; first < groups.size(); first += groupsAtOnce) {
+      size_t count = std::min(groupsAtOnce, groups.size() - first);
+      parallelFor(count, [&](size_t offset) {
+        calls[first + offset] = plan(groups[first + offset]);
+      });
+      for (Call &call : llvm::MutableArrayRef(calls).slice(first, count))
+        intern(call);
+    }
     // Going backward, each call still finds its operands under their old names.
     for (const Call &call : llvm::reverse(calls))
       emit(region, call);
@@ -81,14 +92,13 @@ private:
     });
   }
 
-  FusionTraits classify(const Node &node) {
+  FusionTraits classify(const Node &node) const {
     if (node.isControl() || node.is("append") ||
         (node.isCall() && !fusible.contains(node.callee)))
       return {};
     return classifyForFusion(node, partOf(node).kernel);
   }
 
-  /// To keep these for all nodes at once would take more memory than the graph.
   BoundKernel partOf(const Node &node) const {
     Kernel kernel = kernelOf(node, module);
     kernel.location = node.location;
@@ -103,7 +113,7 @@ private:
     return toIdentifier(llvm::join(words, "_"));
   }
 
-  Call plan(const FusionGroup &group) {
+  Call plan(const FusionGroup &group) const {
     std::vector<BoundKernel> members;
     for (const Node *node : group)
       members.push_back(partOf(*node));
@@ -113,13 +123,15 @@ private:
       fused.kernel = collapseDimensions(std::move(fused.kernel));
     }
     fused.kernel.name = nameOf(group);
+    return {group.back(), std::move(fused), nullptr};
+  }
 
+  void intern(Call &call) {
     std::vector<bool> constantInputs;
-    for (const Value *operand : fused.operands)
+    for (const Value *operand : call.fused.operands)
       constantInputs.push_back(constness.isConstant(operand));
-    const Kernel &callee = cache.intern(fused.kernel, constantInputs);
-    fused.kernel.body.clear();
-    return {group.back(), std::move(fused), &callee};
+    call.callee = &cache.intern(call.fused.kernel, constantInputs);
+    call.fused.kernel.body.clear();
   }
 
   void emit(Region &region, const Call &call) {
