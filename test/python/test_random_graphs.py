@@ -48,35 +48,34 @@ def steps_of(graph, run):
     return total
 
 
-def compare(graph, run, names, found, expected):
-    for name, got, wanted in zip(names, found, expected, strict=True):
-        with np.errstate(invalid="ignore"):
-            tolerance = graph.values[name].tolerance(run)
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=name, strict=True)
-
-
-def check(model, graph, options, interpreted_run):
-    resource.setrlimit(resource.RLIMIT_CPU, (HANG_CPU_SECONDS, HANG_CPU_SECONDS))
-    compiled = plait.compile(model, **options)
-    names = [port.name for port in compiled.outputs]
+def compare(compiled, graph, unoptimised=None, interpreted_run=None):
     for run in range(graph.runs):
         feeds = {port.name: graph.values[port.name].arrays[run] for port in compiled.inputs}
-        found = compiled.run(feeds)
-        compare(graph, run, names, found, [graph.values[name].arrays[run] for name in names])
+        values = [graph.values[port.name] for port in compiled.outputs]
+        references = [[value.arrays[run] for value in values]]
         if run == interpreted_run:
-            compare(graph, run, names, found, plait.read(model).interpret(feeds))
+            references.append(unoptimised.interpret(feeds))
+        for value, got, *expected in zip(values, compiled.run(feeds), *references, strict=True):
+            with np.errstate(invalid="ignore"):
+                tolerance = value.tolerance(run)
+            for wanted in expected:
+                np.testing.assert_allclose(
+                    got, wanted, rtol=0, atol=tolerance, err_msg=value.name, strict=True
+                )
+
+
+def check(model, graph, options):
+    resource.setrlimit(resource.RLIMIT_CPU, (HANG_CPU_SECONDS, HANG_CPU_SECONDS))
+    steps, smallest = min((steps_of(graph, run), run) for run in range(graph.runs))
+    interpreted_run = smallest if steps <= MAX_INTERPRETED_STEPS else None
+    compare(plait.compile(model, **options), graph, plait.read(model), interpreted_run)
 
 
 @pytest.mark.parametrize("seed", [*SEEDS, *HARD_SEEDS])
-def test_random_graph(seed, tmp_path, record_property):
+def test_random_graph(seed, tmp_path):
     graph, outputs = random_graph(seed)
     model, options = graph.model(graph.nodes, outputs), options_for(seed, graph)
-    steps, smallest = min((steps_of(graph, run), run) for run in range(graph.runs))
-    is_interpreted = steps <= MAX_INTERPRETED_STEPS
-    record_property("interpreted", is_interpreted)
-    child = multiprocessing.get_context("fork").Process(
-        target=check, args=(model, graph, options, smallest if is_interpreted else None)
-    )
+    child = multiprocessing.get_context("fork").Process(target=check, args=(model, graph, options))
     child.start()
     child.join()
     if child.exitcode != 0:
