@@ -220,6 +220,10 @@ static void convertPad(NodeView &node) {
     shape.push_back(dim - front - back);
     first = first + front;
     second = second + back;
+    // A border repeats these in nested minima, where formulas slow each proof.
+    if (mode != "constant" && !(front + back).isConstant())
+      for (Index *size : {&shape.back(), &first, &second})
+        *size = abbreviate(node, *size);
   }
   x = x.slice(starts, Shape(x.rank(), 1), shape);
   if (before != Shape(x.rank(), 0) || after != before)

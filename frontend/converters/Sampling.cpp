@@ -354,8 +354,7 @@ static void convertCol2Im(NodeView &node) {
   llvm::append_range(shape, window.countsOver(image));
   // The formulas would be repeated in every bound of the sum.
   for (Index &dim : shape)
-    if (!dim.isConstant() && !dim.asVar())
-      dim = abbreviate(node, dim);
+    dim = abbreviate(node, dim);
   Attributes attributes = window.attributes(0);
   attributes.erase("after");
   attributes.emplace("image", image);

@@ -14,6 +14,8 @@ import pytest
 from random_graph import random_graph
 
 SEEDS = range(*map(int, os.environ.get("PLAIT_SEEDS", "0:100").split(":")))
+# This seed reflects a huge dimension by pads that come at run time.
+HUGE_BORDER = 2873
 CASES = sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"))
 NUMBERS = [0, 1, -1, 2, 3, -7, 64, 1000, 2**20, 2**31, 2**40, 2**62, 2**63 - 1, -(2**63)]
 
@@ -86,7 +88,7 @@ def set_caps():
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, HUGE_BORDER])
 def test_damaged_model(seed, tmp_path):
     (tmp_path / "model.onnx").write_bytes(damaged(seed))
     command = ["plait", "compile", "model.onnx", "-o", "net.so"]
