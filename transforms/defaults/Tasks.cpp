@@ -175,8 +175,9 @@ private:
     bool crossesRows = false;
     if (root.vectorDim) {
       size_t dim = *root.vectorDim;
-      // The rows of a transpose are the longer side, such as an image's pixels.
-      size_t across = square && whole[*square] < whole[dim] ? *square : dim;
+      // The rows of a transpose are a much longer side, such as an image's
+      // pixels.
+      size_t across = square && 4 * whole[*square] < whole[dim] ? *square : dim;
       crossesRows = share[across] < whole[across] && hasRows(whole);
       if (llvm::any_of(nests, std::mem_fn(&Nest::isContraction)))
         panel[dim] = std::min(panel[dim], 4 * root.lanes);
