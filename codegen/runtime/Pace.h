@@ -17,6 +17,8 @@ typedef struct {
   int64_t start;
   /* Until when it stays on one thread, or 0. Its data may make it longer. */
   int64_t aloneUntil;
+  /* The parallel loops that the running call has met. */
+  int64_t forks;
   /* A hash of the symbols of the last call. */
   uint64_t sizes;
 } plait_pace;

@@ -181,6 +181,7 @@ void plait_share_out(plait_pool *pool, plait_task *task, const void *closure,
                      int64_t extent) {
   if (extent <= 0)
     return;
+  ++pool->pace.forks;
   if (pool->pace.aloneUntil && plait_nanoseconds() < pool->pace.aloneUntil) {
     task(closure, 0, extent, pool->scratch[0].data);
     return;
